@@ -32,7 +32,7 @@ def test_the_dropout_equations(seed):
     for k, m in np.ndindex(K, K):
         pairs = itertools.product(units, units)
         braces = sum(A(a, k, m) * A(b, k, m) * mean.I4(k, m, a, b) for a, b in pairs)
-        others = sum(mean.I4(k, m, j, j) for j in range(K) if j not in (k, m))
+        others = sum(mean.I4(k, m, a, a) for a in range(K) if a not in (k, m))
         braces += r * (1 - r) * others + sigma**2 * mean.J2(k, m)
         noise[k, m] = eta**2 * r ** (2 - (k == m)) * braces
 

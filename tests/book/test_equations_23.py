@@ -18,7 +18,7 @@ def cells(root):
 def page(cells):
     names = {"np": np, "control": control, "learning": learning}
     for cell in cells:
-        if cell.source.startswith(("def update(", "def phi(")):
+        if cell.source.startswith(("def update(", "def chi(")):
             exec(cell.source, names)
     return names
 
@@ -31,11 +31,11 @@ def test_the_drift_is_the_average_of_the_update(page):
         L, (eta, omega, sigma) = rng.normal(size=(2, 2)) / 2, rng.random(3)
         (Q, M), (_, S) = L @ L.T
         h, teacher = np.tensordot(L, np.meshgrid(nodes, nodes), 1)
-        delta = (np.sin(h) - np.sin(omega * teacher)) * np.cos(h)
-        square = delta**2 + sigma**2 * np.cos(h) ** 2
+        passed_back = (np.sin(h) - np.sin(omega * teacher)) * np.cos(h)
+        square = passed_back**2 + sigma**2 * np.cos(h) ** 2
         expected = {
-            "M": np.sum(weights * -eta * delta * teacher),
-            "Q": np.sum(weights * (-2 * eta * delta * h + eta**2 * square)),
+            "M": np.sum(weights * -eta * passed_back * teacher),
+            "Q": np.sum(weights * (-2 * eta * passed_back * h + eta**2 * square)),
         }
         inputs = {"eta": eta, "omega": omega, "sigma": sigma, "S": S}
         found = page["drift"]({"Q": Q, "M": M}, **inputs)
