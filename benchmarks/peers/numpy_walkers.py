@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from optimal_strategies.navigation._walk_quick import reach_table
+from optimal_strategies.navigation._walk_step import reach_table
 
 BLOCK = 16384
 Step = Callable[[np.random.Generator, np.ndarray, np.ndarray, float, float], np.ndarray]
@@ -91,7 +91,7 @@ def reach_step(
     return end
 
 
-REACHES = reach_table().astype(np.float32)
+REACHES = reach_table()
 
 
 def simulate(

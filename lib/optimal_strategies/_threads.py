@@ -21,7 +21,7 @@ def generators(seed: Seed, count: int) -> list[np.random.Generator]:
         seed = int(seed.integers(2**63))
     elif seed is not None:
         seed = _validate.integer("seed", seed, 0, 2**64 - 1)
-    children = np.random.SeedSequence(seed).spawn(count)
+    children = (np.random.SeedSequence(seed, spawn_key=(n,)) for n in range(count))
     return [np.random.Generator(np.random.SFC64(child)) for child in children]
 
 

@@ -24,7 +24,6 @@ from optimal_strategies.navigation import (
     solve_infinite_horizon,
     threshold_speed,
 )
-from optimal_strategies.navigation._walk_dice import new_dice, roll
 
 BEETLE = Beetle(D=0.3, v0=2.5, x_c=1.7)
 BEST = solve_infinite_horizon(BEETLE)
@@ -126,13 +125,13 @@ def test_a_finite_journey_earns_its_value(x_c, t_f, theta0):
         ),
     ],
 )
-def test_walkers_abreast_match_walkers_followed_one_by_one(model, policy, theta0):
+def test_keeping_paths_changes_no_distribution(model, policy, theta0):
     options = {"walkers": 10_000, "theta0": theta0}
-    abreast = run_of(model, policy, 3, **options)
-    alone = run_of(model, policy, 3, **options, paths=True, dt=3)
-    assert Estimate.of(abreast.rewards - alone.rewards).agrees_with(0)
-    assert Estimate.of(abreast.counts - alone.counts).agrees_with(0)
-    assert ks_2samp(abreast.headings, alone.headings).pvalue > 1e-3
+    plain = run_of(model, policy, 3, **options)
+    kept = run_of(model, policy, 3, **options, paths=True, dt=3)
+    assert Estimate.of(plain.rewards - kept.rewards).agrees_with(0)
+    assert Estimate.of(plain.counts - kept.counts).agrees_with(0)
+    assert ks_2samp(plain.headings, kept.headings).pvalue > 1e-3
 
 
 def test_a_walkers_place_in_the_crowd_says_nothing_of_its_reward():
@@ -142,15 +141,30 @@ def test_a_walkers_place_in_the_crowd_says_nothing_of_its_reward():
     assert Estimate.of(run.rewards[:half] - run.rewards[-half:]).agrees_with(0)
 
 
-def test_the_dice_are_numpys_generator():
-    dice = new_dice(np.random.default_rng(0), 9)
-    twins = [np.random.SFC64() for _ in range(9)]
-    for twin, column in zip(twins, dice.state.T, strict=True):
-        twin.state = {**twin.state, "state": {"state": column.copy()}}
-    for _ in range(20):
-        with np.errstate(over="ignore"):
-            roll(dice, 18)
-        assert dice.output.tolist() == [twin.random_raw() for twin in twins]
+def test_a_deadline_at_the_very_end_is_met():
+    for period, duration, count in (1, 10, 10), (0.3, 3, 10), (2, 1000, 500):
+        run = simulate(BEETLE, Periodic(period), duration, 8, seed=0, theta0=0)
+        assert np.all(run.counts == count)
+
+
+def test_steps_across_the_knots_of_a_convex_threshold_are_exact():
+    times = np.linspace(0, 2, 41)
+    convex = 1 + (times - 0.8) ** 2
+    # Slightly concave at every other knot, so that a fence ends there.
+    finer = np.linspace(0, 2, 81)
+    rough = np.interp(finer, times, convex) + 1e-9 * (np.arange(81) % 2)
+    quick = run_of(Beetle(), MovingThreshold(times, convex, 2.5), walkers=200_000)
+    slow = run_of(Beetle(), MovingThreshold(finer, rough, 2.5), walkers=200_000)
+    assert Estimate.of(quick.counts - slow.counts).agrees_with(0)
+    assert Estimate.of(quick.rewards - slow.rewards).agrees_with(0)
+
+
+def test_a_brief_notch_in_the_threshold_is_not_missed():
+    times = [0, 1, 1 + 1e-12, 1 + 2e-12, 2]
+    policy = MovingThreshold(times, [3, 3, 0.2, 3, 3], 2)
+    slow = Beetle(D=0.02)  # so that the heading at t = 1 has the spread 0.2
+    run = run_of(slow, policy, walkers=4000)
+    assert Estimate.of(run.counts).agrees_with(math.erfc(math.sqrt(0.5)))
 
 
 def test_a_threshold_may_drop_within_rounding_error():
@@ -190,10 +204,13 @@ def test_paths_agree_with_the_totals():
 
 
 def test_times_between_reorientations_follow_the_first_passage_law():
-    run = simulate(BEETLE, BEST.policy, 1e5 * CROWD, 1, 0, paths=True, dt=100)
-    gaps = np.diff(run.paths.reorientations[0])
+    run = simulate(BEETLE, BEST.policy, 2e4 * CROWD, 16, 0, paths=True, dt=100)
+    gaps = np.concatenate([np.diff(times) for times in run.paths.reorientations])
     assert kstest(gaps, reorientation_time(BEETLE).distribution).pvalue > 1e-3
-    assert run.speed.stderr == math.inf
+
+
+def test_one_walker_has_no_standard_error():
+    assert simulate(BEETLE, BEST.policy, walkers=1).speed.stderr == math.inf
 
 
 @pytest.mark.parametrize(

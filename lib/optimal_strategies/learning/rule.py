@@ -113,7 +113,10 @@ class Rule:
                 'x0 must have parts "Q" and "M", unless the SGD rule has overlaps and '
                 "order_parameters"
             )
-        memory = {k: _validate.array(k, v) for k, v in (sgd.memory or {}).items()}
+        memory = {} if sgd.memory is None else sgd.memory
+        if not isinstance(memory, Mapping):
+            raise TypeError(f"memory must be a dict, got {type(memory).__name__}")
+        memory = {k: _validate.array(k, v) for k, v in memory.items()}
         for name in set(memory) & {*states.shapes, *OWN_NAMES, "t"}:
             raise ValueError(f"memory cannot use the name {name!r}")
 

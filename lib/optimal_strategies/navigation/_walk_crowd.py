@@ -1,177 +1,154 @@
-"""Share a simulation's walkers out among threads, in blocks with their own streams."""
+"""Share a simulation's walkers out among threads, in blocks with their own dice."""
 
 import math
 import threading
-from collections.abc import Callable, Iterator
-from functools import partial
 
 import numpy as np
 
+from .._dice import Dice, new_dice
 from .._threads import Seed, generators, map_threads
 from .._validate import Array
-from ._walk_abreast import HIDDEN, THETA, march
-from ._walk_course import Course
-from ._walk_dice import new_dice
-from ._walk_general import COUNT, FIRST, SECOND, SLIP, Senses, X, start, walk
+from ._walk_general import LANES, Log, walk
 from ._walk_quick import stride
-from ._walk_setup import STEPS_PER_CYCLE, Setup
+from ._walk_setup import THRESHOLD, Rule, Senses
+from ._walk_step import (
+    CLEARANCE,
+    CLOCK,
+    COUNT,
+    DEFICIT,
+    DUE,
+    HIDDEN,
+    SLIP,
+    THETA,
+    reach_table,
+)
 
-Spans = Iterator[tuple[int, int]]
+Range = tuple[int, int]
 
-_STEPS_PER_CALL = 2e6  # a fraction of a second, after which Ctrl-C is noticed
-_LARGEST_BLOCK = 1024
+# The longest step that keeps the clearance, as a share of the mean cycle.
+STEPS_PER_CYCLE = CLEARANCE**2
+
+_STEPS_PER_CALL = 4e6  # a fraction of a second, after which Ctrl-C is noticed
+_STEPS_WORTH_A_BLOCK = 2e5
 _BLOCKS_WANTED = 16
-_CELLS_PER_CALL = 2**16  # so that their rows take little memory
+_LARGEST_BLOCK = 4096
+
+# One walker in 5000 goes this many cycles without reorienting, and even its hidden
+# angle has by then gained nine tenths of the variance that it should have.
+_SETTLING_CYCLES = 7
+
+_NO_LOG = Log(*np.zeros((3, 0, 0)))
 
 
 class Crowd:
-    """The state of all walkers, and their paths if those are kept."""
+    """The state of all walkers, a column for each, and their log if paths are kept."""
 
     def __init__(
         self,
         senses: Senses,
-        setup: Setup,
+        rule: Rule,
         walkers: int,
         cells: int,
         dt: float,
         paths: bool,
     ) -> None:
-        self.senses, self.setup, self.cells, self.dt = senses, setup, cells, dt
-        self.state = np.zeros((walkers, COUNT + 1))
-        self.track = np.zeros((walkers, cells + 1 if paths else 0, 3))
-        # A cycle spans several cells on average, so this is room to spare.
-        self.events = np.zeros((walkers, cells + 32 if paths else 0))
+        self.senses, self.rule, self.cells, self.dt = senses, rule, cells, dt
+        self.state, self.log = np.zeros((CLOCK + 1, walkers)), _NO_LOG
+        if paths:
+            # A cycle spans several cells on average, so there is room for each one.
+            self.log = Log(*(np.zeros((walkers, cells + n)) for n in (0, 1, 32)))
+        self.constant = len(rule.pieces) == 2 and rule.cycle < math.inf
+        # Single precision doubles the pace, and serves when no scale is extreme.
+        single = (
+            not (paths or rule.by_age)
+            and senses.D_perceived * dt > 1e-8
+            and 1e-12 < dt < 1e12
+            and rule.steepest * dt < 100
+            and (rule.cycle < 1e4 * dt or rule.cycle == math.inf)
+        )
+        self.real = np.float32 if single else np.float64
 
     def headings(self, block: slice = slice(None)) -> Array:
-        state = self.state[block]
-        return state[:, FIRST] + self.senses.felt * state[:, SECOND] + state[:, SLIP]
+        state = self.state[:, block]
+        return self.senses.share * state[THETA] + state[HIDDEN] + state[SLIP]
 
     def run(self, theta0: float | None, steps_per_cell: float, seed: Seed) -> None:
         """Walk through all cells, from `theta0` or from the stationary state."""
-        cells, burst = self.cells, 1.0
-        mover: Callable[[slice, np.random.Generator, Spans], None]
-        if theta0 is None and self._can_stride():
-            mover, worth_a_block = self._stride, 1e6
-        elif self._can_march(theta0):
-            course = Course(self.senses, self.setup, self.cells * self.dt, self.dt)
-            cells, steps_per_cell = course.cells, 1.0
-            mover, worth_a_block = partial(self._march, course, theta0), 2e5
-        else:
-            burst = self._longest_burst(theta0)
-            mover, worth_a_block = partial(self._walk, theta0), 2e4
-        walkers = len(self.state)
-        total = walkers * (cells * steps_per_cell + burst)
-        wanted = min(_BLOCKS_WANTED, 2 ** int(math.log2(1 + total / worth_a_block)))
-        largest = min(_LARGEST_BLOCK, math.ceil(_STEPS_PER_CALL / burst))
-        size = min(math.ceil(walkers / wanted), largest)
-        blocks = [slice(first, first + size) for first in range(0, walkers, size)]
-        cells_per_call = math.ceil(_STEPS_PER_CALL / (size * steps_per_cell))
-        cells_per_call = min(cells_per_call, _CELLS_PER_CALL)
+        (rng,) = generators(seed, 1)
+        self._scatter(theta0, rng)
+        stationary, senses, cells = theta0 is None, self.senses, self.cells
+        plain = self.constant and senses.D_hidden == senses.max_slip == 0
+        quick = plain and stationary and self.real is np.float32
+        move = self._stride if quick else self._walk
 
-        def work(
-            item: tuple[slice, np.random.Generator], stop: threading.Event
-        ) -> None:
-            def spans() -> Spans:
+        walkers, burst = self.state.shape[1], self._longest_burst(stationary)
+        total = walkers * (cells * steps_per_cell + burst) / (4 if quick else 1)
+        wanted = 2 ** int(math.log2(1 + total / _STEPS_WORTH_A_BLOCK))
+        size = LANES * math.ceil(walkers / min(wanted, _BLOCKS_WANTED) / LANES)
+        size = min(size, walkers, _LARGEST_BLOCK, math.ceil(_STEPS_PER_CALL / burst))
+        # A lone walker's step takes about as long as those of several abreast.
+        cells_per_call = math.ceil(_STEPS_PER_CALL / ((size + 8) * steps_per_cell))
+        dice = [new_dice(rng) for _ in range(0, walkers, size)]
+
+        def work(n: int, stop: threading.Event) -> None:
+            block = n * size, min((n + 1) * size, walkers)
+            # Lanes also compute what they then discard, and dice wrap round.
+            with np.errstate(all="ignore"):
+                if stationary and not stop.is_set():
+                    self._settle(dice[n], block)
+                if self.log.headings.size:
+                    self.log.headings[slice(*block), 0] = self.headings(slice(*block))
                 for first in range(0, cells, cells_per_call):
                     if stop.is_set():
                         return
-                    yield first, min(first + cells_per_call, cells)
+                    move(dice[n], block, (first, min(first + cells_per_call, cells)))
 
-            if not stop.is_set():
-                mover(*item, spans())
+        map_threads(work, range(len(dice)))
 
-        map_threads(work, list(zip(blocks, generators(seed, len(blocks)), strict=True)))
-
-    def _can_stride(self) -> bool:
-        """Whether the case is plain, and within the reach of single precision."""
-        table = self.setup.table
-        return (
-            self.senses == Senses(self.senses.D_first)
-            and self.track.size == 0
-            and len(table) == 2
-            and table[1, 0] == math.inf
-            and 1e-10 <= table[0, 1] <= math.pi
-            and self.dt >= 1e-4 * self.setup.cycle
-        )
-
-    def _can_march(self, theta0: float | None) -> bool:
-        """Whether the walkers can go abreast, within the reach of single precision."""
-        senses = self.senses
-        return (
-            senses.max_slip == 0
-            and senses.D_first > 0
-            and senses.D_second <= 1e6 * senses.D_first
-            and self.track.size == 0
-            and self.dt >= 1e-4 * self.setup.cycle
-            and Course.suits(self.setup, self.dt, theta0)
-        )
-
-    def _longest_burst(self, theta0: float | None) -> float:
+    def _longest_burst(self, stationary: bool) -> float:
         """Roughly the most steps that a walker takes within one call of a kernel."""
-        _, table, cycle, oldest = self.setup
-        stationary = theta0 is None and oldest < math.inf
-        tries = max(oldest / cycle, 1.0) if stationary else 1.0
+        rule = self.rule
+        tries = max(rule.oldest / rule.cycle, 1.0) if stationary else 1.0
         if tries > 1e5:
             raise ValueError(
                 "theta0 must be given: the policy's cycles vary too much in length "
                 "to start in the stationary state"
             )
-        return tries * (STEPS_PER_CYCLE + len(table))
+        return tries * (STEPS_PER_CYCLE + len(rule.pieces))
 
-    def _stride(self, block: slice, rng: np.random.Generator, spans: Spans) -> None:
-        state, a = self.state[block], self.setup.table[0, 1]
-        # The stationary density is a triangle, as for a difference of two uniforms.
-        uniforms = rng.random((2, len(state)))
-        theta = (a * (uniforms[0] - uniforms[1])).astype(np.float32)
-        sigma = math.sqrt(2 * self.senses.D_first * self.dt)
-        for first, last in spans:
-            deficits, counts = stride(rng, a, sigma, last - first, theta)
-            state[:, X] += self.dt * (last - first - deficits)
-            state[:, COUNT] += counts
-        state[:, FIRST] = theta
+    def _scatter(self, theta0: float | None, rng: np.random.Generator) -> None:
+        """Give the walkers what is known in closed form of their first state."""
+        state, senses, walkers = self.state, self.senses, self.state.shape[1]
+        state[DUE] = 1  # which starts the clocks
+        if senses.max_slip:
+            state[SLIP] = rng.uniform(-senses.max_slip, senses.max_slip, walkers)
+        if theta0 is not None:
+            state[THETA], state[HIDDEN] = theta0, (1 - senses.share) * theta0
+        elif self.rule.cycle == math.inf:
+            state[THETA] = rng.uniform(-np.pi, np.pi, walkers) / senses.share
+        elif self.constant:
+            a = self.rule.pieces[0, THRESHOLD]
+            state[THETA] = rng.triangular(-a, 0.0, a, walkers)
 
-    def _march(
-        self,
-        course: Course,
-        theta0: float | None,
-        block: slice,
-        rng: np.random.Generator,
-        spans: Spans,
-    ) -> None:
-        state = self.state[block]
-        size, share = len(state), course.share
-        legs, totals = np.zeros((HIDDEN + 1, size), np.float32), np.zeros((2, size))
-        walk_on = partial(march, new_dice(rng, size), np.float32(share), legs)
-        with np.errstate(over="ignore"):  # The dice wrap round by design.
-            if theta0 is None:
-                # In the stationary state any instant of a cell is as good as another.
-                instants, order = np.zeros(0), np.arange(size)
-                walk_on(course.run_up(), self.dt, instants, totals.copy())
-            else:
-                # The shuffle hides the order in which the instants have to come.
-                instants, order = np.sort(rng.random(size)), rng.permutation(size)
-                legs[THETA], legs[HIDDEN] = theta0, (1 - share) * theta0
-            for span in spans:
-                walk_on(course.rows(*span), self.dt, instants, totals)
-        state[order, X] = self.cells * self.dt - totals[0]
-        state[order, COUNT] = totals[1]
-        state[order, FIRST] = share * legs[THETA] + legs[HIDDEN]
-
-    def _walk(
-        self, theta0: float | None, block: slice, rng: np.random.Generator, spans: Spans
-    ) -> None:
-        rule, table, _, oldest = self.setup
-        state, track, events = self.state[block], self.track[block], self.events[block]
-        walkers = rng, self.senses, rule, table, state
-        if theta0 is None and oldest < math.inf:
-            start(*walkers, oldest)
+    def _settle(self, dice: Dice, block: Range) -> None:
+        """Walk into the stationary state, where `_scatter` could not give all of it."""
+        rule = self.rule
+        if rule.by_age:
+            cells, dt = 1, rule.oldest
+        elif self.constant and self.senses.D_hidden:
+            cells = math.ceil(_SETTLING_CYCLES * STEPS_PER_CYCLE)
+            dt = rule.cycle / STEPS_PER_CYCLE
         else:
-            start(*walkers, 0.0)
-            # A walker that never reorients ends up facing anywhere.
-            anywhere = theta0 is None
-            state[:, FIRST] = (
-                rng.uniform(-np.pi, np.pi, len(state)) if anywhere else theta0
-            )
-        track[:, :1, 2] = self.headings(block)[:, None]
-        for span in spans:
-            walk(*walkers, span, self.dt, track, events)
+            return
+        walkers = dice, reach_table(), self.state, block, (0, cells)
+        walk(*walkers, self.real(dt), self.senses, rule, _NO_LOG, rule.by_age)
+        self.state[[COUNT, DEFICIT], slice(*block)] = 0
+
+    def _walk(self, dice: Dice, block: Range, cells: Range) -> None:
+        walkers = dice, reach_table(), self.state, block, cells
+        walk(*walkers, self.real(self.dt), self.senses, self.rule, self.log, False)
+
+    def _stride(self, dice: Dice, block: Range, cells: Range) -> None:
+        a = np.float32(self.rule.pieces[0, THRESHOLD])
+        sigma = np.float32(math.sqrt(2 * self.senses.D_perceived * self.dt))
+        stride(dice, reach_table(), self.state, block, cells, a, sigma)

@@ -1,217 +1,200 @@
-"""Walk any beetle under any policy, from one reorientation to the next.
+"""Walk any beetle under any policy.
 
-A walker carries two independent diffusing angles. It heads along, and perceives, the
-first plus a multiple of the second, and a reorientation sets both to zero. This walk
-takes one walker at a time, and serves whatever the two quicker ones cannot.
+A walker's fence is the present piece of the threshold, extended for as long as it stays
+within the threshold. So one step can pass many knots of a convex threshold, exactly.
+
+Time is cut into cells, and the heading at one instant stands for its cell. That instant
+is uniformly random, which makes the mean displacement exact. It is the same in a whole
+stretch of cells, so that a walker goes from one look to the next in a single step.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._dice import Dice, roll
 from .._jit import kernel
 from .._validate import Array
+from ._walk_lanes import (
+    ELAPSED,
+    EXPIRY,
+    FENCE,
+    FENCE_SLOPE,
+    GENUINE,
+    HEADING,
+    LAST_WAIT,
+    LOOKING,
+    OWED,
+    ROWS,
+    STOPS,
+    WAIT,
+    diffuse,
+    look,
+    stop_at_fences,
+)
+from ._walk_setup import KNOT, SLOPE, THRESHOLD, UNTIL, Rule, Senses
+from ._walk_step import (
+    CLOCK,
+    COUNT,
+    DEFICIT,
+    DUE,
+    HIDDEN,
+    SLIP,
+    STEPS_PER_SUM,
+    THETA,
+    Single,
+    Words,
+    inlined,
+    tilt_of,
+    uniform_of,
+)
 
-# The threshold is kept this many standard deviations of one step away from zero, so
-# that a step feels one side of it only.
-CLEARANCE = 2.5
-# And it falls by no more than this share of itself in one step.
+LANES = 64
+# A fence falls by no more than this share of itself before it is replaced.
 FASTEST_FALL = 0.1
 
-# The columns of the state, which has a row per walker.
-FIRST, SECOND, AGE, DEADLINE, KNOT, SLIP, X, Y, COUNT = range(9)
 
-_fast = kernel(forceinline=True, fastmath={"contract", "arcp"})
+class Log(NamedTuple):
+    """What paths are made from, with a row per walker; empty if none are kept."""
 
-
-class Senses(NamedTuple):
-    """What diffuses, and what the walker knows of it."""
-
-    D_first: float
-    D_second: float = 0.0
-    seen: float = 0.0  # the weight of the second angle in the perceived heading
-    felt: float = 0.0  # and in the true one
-    max_slip: float = 0.0
-    slip_time: float = 0.0
-
-    def split(self) -> tuple[float, float, float]:
-        """Write the heading as a share of the perceived one plus an independent angle.
-
-        Returns the perceived heading's diffusivity, the share and the angle's.
-        """
-        D_seen = self.D_first + self.seen * self.D_second
-        share = (self.D_first + self.seen * self.felt * self.D_second) / D_seen
-        unshared = (self.seen - self.felt) ** 2 * self.D_second
-        return D_seen, share, self.D_first / D_seen * unshared
+    looks: Array  # the heading that stands for each cell
+    headings: Array  # at the edges of the cells
+    reorientations: Array  # their times, with room to spare
 
 
-class Rule(NamedTuple):
-    """When to reorient, apart from the table of thresholds."""
+@inlined
+def _renew_fences(
+    rule: Rule, lanes: Any, size: int, words: Words, clocks: Array, places: Words
+) -> None:
+    """Read off the clock a new fence for each walker whose own has expired.
 
-    by_age: bool  # whether the table is read at the walker's age or at the time
-    max_age: float
-    poisson_rate: float
-
-
-@_fast
-def _deadline(rng: np.random.Generator, rule: Rule) -> float:
-    """The age at which a walker will reorient whatever its heading."""
-    if rule.poisson_rate > 0:
-        return rng.standard_exponential() / rule.poisson_rate
-    return rule.max_age
-
-
-@_fast
-def crossing_fraction(
-    before: float, after: float, variance: float, normal: float, uniform: float
-) -> float:
-    """How far through a step a Brownian bridge first met a straight barrier.
-
-    Its ends lie `before` and `after` short of the barrier. The fraction is Y/(1 + Y)
-    with Y inverse Gaussian; drawing 1/Y stays accurate as `after` → 0.
+    The first row of `places` holds each walker's piece, and the second is spare.
     """
-    ratio = abs(after) / before
-    spread = variance * (normal / before) ** 2 / 2
-    inverse = ratio + spread + math.sqrt(spread * (spread + 2 * ratio))
-    if uniform * (inverse + ratio) > inverse:
-        inverse = ratio * ratio / inverse
-    return 1 / (1 + inverse)
-
-
-@kernel(inline="always")
-def _diffuse(
-    rng: np.random.Generator,
-    senses: Senses,
-    rule: Rule,
-    table: Array,
-    walker: Array,
-    time: float,
-    end: float,
-) -> tuple[float, bool]:
-    """Advance to `end` or until a reorientation is due; returns when, and which.
-
-    A row of `table` holds a knot, the threshold there and its slope up to the next.
-    """
-    D_seen = senses.D_first + senses.seen * senses.D_second
-    while time < end:
-        left = walker[DEADLINE] - walker[AGE]
-        step = min(end - time, left)
-        clock = walker[AGE] if rule.by_age else time
-        k = int(walker[KNOT])
-        while k + 1 < len(table) and table[k + 1, 0] <= clock:
-            k += 1
-        walker[KNOT] = k
-        watching = k + 1 < len(table)
-        before = walker[FIRST] + senses.seen * walker[SECOND]
-        threshold = slope = 0.0
-        if watching:
-            slope = table[k, 2]
-            threshold = table[k, 1] + slope * (clock - table[k, 0])
-            if abs(before) >= threshold:
-                return time, True
-            longest = (threshold / CLEARANCE) ** 2 / (2 * D_seen)
-            if slope < 0:
-                longest = min(longest, FASTEST_FALL * threshold / -slope)
+    pieces, guide, expired = rule.pieces, rule.guide, np.uint64(0)
+    density = len(guide) / max(pieces[-2, KNOT], 1e-300)
+    # To stop a rounding error short of a knot would cost another step.
+    overshoot = 1 + 2 * np.finfo(lanes.dtype).eps
+    for i in range(size):
+        places[1, expired] = i
+        expired += np.uint64(lanes[EXPIRY, i] <= 0)  # A jump would be mispredicted.
+    for n in range(expired):
+        i = places[1, n]
+        k, clock = places[0, i], clocks[i]
+        if rule.by_age and lanes[DUE, i]:
+            k, clock = np.uint32(0), 0.0
+            if rule.poisson_rate > 0:
+                clock = rule.oldest + math.log(uniform_of(words[i])) / rule.poisson_rate
+        k = max(k, guide[np.uint32(min(clock * density, len(guide) - 1.0))])
+        k = np.uint32(k + (pieces[k + 1, KNOT] <= clock))  # which is usually enough
+        while pieces[k + 1, KNOT] <= clock:
+            k = np.uint32(k + 1)
+        slope, expiry = pieces[k, SLOPE], overshoot * (pieces[k, UNTIL] - clock)
+        fence = pieces[k, THRESHOLD] + slope * (clock - pieces[k, KNOT])
+        if slope < 0:
             # However steep the threshold, a step has to move the clock.
-            step = min(step, table[k + 1, 0] - clock, max(longest, 1e-15 * clock))
-
-        walker[FIRST] += math.sqrt(2 * senses.D_first * step) * rng.standard_normal()
-        if senses.D_second > 0:
-            spread = math.sqrt(2 * senses.D_second * step)
-            walker[SECOND] += spread * rng.standard_normal()
-
-        if watching:
-            after = walker[FIRST] + senses.seen * walker[SECOND]
-            later = threshold + slope * step
-            side = math.copysign(1.0, before * later + after * threshold)
-            gap, next_gap = threshold - side * before, later - side * after
-            # The bridge crossed with probability exp(-gap next_gap / (D step)).
-            if gap * next_gap <= D_seen * step * rng.standard_exponential():
-                draws = rng.standard_normal(), rng.random()
-                fraction = crossing_fraction(gap, next_gap, 2 * D_seen * step, *draws)
-                return time + fraction * step, True
-        time = end if step == end - time else time + step
-        if step == left:
-            return time, True
-        walker[AGE] += step
-    return end, False
+            expiry = min(expiry, max(FASTEST_FALL * fence / -slope, 1e-15 * clock))
+        lanes[FENCE, i], lanes[FENCE_SLOPE, i] = fence, slope
+        lanes[GENUINE, i], lanes[EXPIRY, i] = pieces[k + 1, KNOT] - clock, expiry
+        clocks[i], places[0, i] = clock, k
 
 
-@_fast
-def _reorient(rng: np.random.Generator, rule: Rule, walker: Array) -> None:
-    walker[FIRST] = walker[SECOND] = walker[AGE] = 0.0
-    walker[DEADLINE] = _deadline(rng, rule)
-    if rule.by_age:
-        walker[KNOT] = 0
+@inlined
+def _slip(senses: Senses, lanes: Any, size: int, words: Words) -> None:
+    for i in range(size):
+        if -senses.slip_time * math.log(uniform_of(words[i])) < lanes[ELAPSED, i]:
+            lanes[SLIP, i] = senses.max_slip * tilt_of(words[size + i])
 
 
-@_fast
-def start(
-    rng: np.random.Generator,
-    senses: Senses,
-    rule: Rule,
-    table: Array,
-    state: Array,
-    oldest: float,
+@inlined
+def _load(state: Array, first: int, size: int, lanes: Any) -> None:
+    for i in range(size):
+        walker = np.uint64(first + i)
+        lanes[THETA, i], lanes[HIDDEN, i] = state[THETA, walker], state[HIDDEN, walker]
+        lanes[SLIP, i], lanes[DUE, i] = state[SLIP, walker], state[DUE, walker]
+        lanes[COUNT, i] = lanes[DEFICIT, i] = lanes[EXPIRY, i] = lanes[OWED, i] = 0
+
+
+@inlined
+def _store(state: Array, first: int, size: int, lanes: Any, clocks: Array) -> None:
+    for i in range(size):
+        walker = np.uint64(first + i)
+        state[THETA, walker], state[HIDDEN, walker] = lanes[THETA, i], lanes[HIDDEN, i]
+        state[SLIP, walker], state[DUE, walker] = lanes[SLIP, i], 0
+        state[COUNT, walker] += lanes[COUNT, i]
+        state[DEFICIT, walker] += lanes[DEFICIT, i]
+        state[CLOCK, walker] = clocks[i]
+
+
+@inlined
+def _record(
+    log: Log, state: Array, first: int, size: int, lanes: Any, cell: int, times: Array
 ) -> None:
-    """Put walkers in the stationary state, in which no age exceeds `oldest`.
-
-    An age is as common as it is likely to be reached. So draw one uniformly, walk that
-    long, and try again if a reorientation came first.
-    """
-    for walker in state:
-        interrupted = True
-        while interrupted:
-            _reorient(rng, rule, walker)
-            age = oldest * rng.random()
-            _, interrupted = _diffuse(rng, senses, rule, table, walker, 0.0, age)
-        walker[SLIP] = senses.max_slip * (2 * rng.random() - 1)
+    for i in range(size):
+        walker = first + i
+        times[i] += lanes[ELAPSED, i]
+        count = int(state[COUNT, walker] + lanes[COUNT, i])
+        if lanes[DUE, i] and count <= log.reorientations.shape[1]:
+            log.reorientations[walker, count - 1] = times[i]
+        if lanes[LOOKING, i]:
+            log.looks[walker, cell] = lanes[HEADING, i]
+        log.headings[walker, cell + 1] = lanes[HEADING, i]
 
 
-@_fast
+@kernel(fastmath={"contract"})
 def walk(
-    rng: np.random.Generator,
+    dice: Dice,
+    reaches: Single,
+    state: Array,
+    walkers: tuple[int, int],
+    cells: tuple[int, int],
+    dt: Any,
     senses: Senses,
     rule: Rule,
-    table: Array,
-    state: Array,
-    cells: tuple[int, int],
-    dt: float,
-    track: Array,
-    events: Array,
+    log: Log,
+    settling: bool,
 ) -> None:
-    """Walk at unit speed through the range `cells` of time cells, each `dt` long.
+    """Walk the range of `walkers` through the range of `cells`, in `dt`'s precision.
 
-    The heading at one random instant stands for its whole cell, which makes the mean
-    displacement exact for any `dt`. Unless they are empty, `track` receives x, y and
-    the heading after each cell, and `events` the times of reorientation.
+    If `settling`, a reorientation begins the cell again, and the look ends it. Walkers
+    then end in the stationary state, provided that no cycle outlasts the cell, because
+    there an age is as common as it is likely to be reached.
     """
-    slipping = senses.max_slip > 0
-    for i, walker in enumerate(state):
-        for cell in range(cells[0], cells[1]):
-            time = cell * dt
-            for inside in (True, False):
-                end = (cell + (rng.random() if inside else 1.0)) * dt
-                if (
-                    slipping
-                    and senses.slip_time * rng.standard_exponential() < end - time
-                ):
-                    walker[SLIP] = senses.max_slip * (2 * rng.random() - 1)
-                due = True
-                while due:
-                    time, due = _diffuse(rng, senses, rule, table, walker, time, end)
-                    if due:
-                        if walker[COUNT] < events.shape[1]:
-                            events[i, int(walker[COUNT])] = time
-                        walker[COUNT] += 1
-                        _reorient(rng, rule, walker)
-                heading = walker[FIRST] + senses.felt * walker[SECOND] + walker[SLIP]
-                if inside:
-                    walker[X] += dt * math.cos(heading)
-                    if track.size:
-                        walker[Y] += dt * math.sin(heading)
-                elif track.size:
-                    track[i, cell + 1, 0] = walker[X]
-                    track[i, cell + 1, 1] = walker[Y]
-                    track[i, cell + 1, 2] = heading
+    lanes, words = np.zeros((ROWS, LANES), type(dt)), dice.view(np.uint32)
+    clocks, times = np.empty(LANES), np.empty(LANES)
+    places = np.empty((2, LANES), np.uint32)
+    logging, changing = log.looks.size > 0, len(rule.pieces) > 2
+    stretch = 1 if logging else STEPS_PER_SUM
+    for first in range(walkers[0], walkers[1], LANES):
+        size = min(LANES, walkers[1] - first)
+        for cell in range(cells[0], cells[1], stretch):
+            roll(dice, size)
+            _load(state, first, size, lanes)
+            for i in range(size):
+                lanes[STOPS, i] = min(stretch, cells[1] - cell) + 1
+                lanes[WAIT, i] = dt * uniform_of(words[np.uint64(size + i)])
+                lanes[LAST_WAIT, i] = 0 if settling else dt - lanes[WAIT, i]
+                times[i], places[0, i] = cell * np.float64(dt), 0
+                clocks[i] = state[CLOCK, first + i] if rule.by_age else times[i]
+            _renew_fences(rule, lanes, size, words, clocks, places)
+            going = size
+            while going:
+                roll(dice, (3 * size + 1) // 2)
+                diffuse(senses, lanes, size, words, reaches)
+                stop_at_fences(lanes, size, words, rule.by_age)
+                if senses.max_slip > 0:
+                    roll(dice, size)
+                    _slip(senses, lanes, size, words)
+                going = look(senses, lanes, size, dt)
+                if rule.by_age:
+                    roll(dice, size)
+                if changing:
+                    for i in range(size):
+                        clocks[i] += lanes[ELAPSED, i]
+                    _renew_fences(rule, lanes, size, words, clocks, places)
+                for i in range(size if settling else 0):
+                    if lanes[DUE, i] and lanes[STOPS, i] > 1:
+                        lanes[WAIT, i] = dt * uniform_of(words[size + i])
+                if logging:
+                    _record(log, state, first, size, lanes, cell, times)
+            _store(state, first, size, lanes, clocks)

@@ -1,74 +1,110 @@
 """Translate a model and a policy into the numbers that the walking kernels read."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from .._jit import kernel
 from .._validate import Array
-from ._walk_general import CLEARANCE, Rule, Senses
-from .model import Beetle, ExecutionError, Model, NoisyCompass, PartialObservation
+from .imperfect import split
+from .model import ExecutionError, Model
 from .policies import AgeThreshold, MovingThreshold, Periodic, Poisson, Policy
 
 # A cycle outlasts this many times its mean with a probability below 1e-10.
 _LONGEST_CYCLE = 24.0
 
-# The longest step that keeps the clearance, as a share of the mean cycle.
-STEPS_PER_CYCLE = CLEARANCE**2
+# The columns of a rule's pieces. The threshold is straight from one KNOT to the next.
+# Extended, that line stays within the threshold UNTIL a later knot.
+KNOT, THRESHOLD, SLOPE, UNTIL = range(4)
 
 
-class Setup(NamedTuple):
-    """A policy as the kernels see it."""
+class Senses(NamedTuple):
+    """How the perceived heading diffuses, and how the true one differs from it."""
 
-    rule: Rule
-    table: Array
+    D_perceived: float
+    share: float  # of the perceived heading in the true one
+    D_hidden: float
+    max_slip: float
+    slip_time: float
+
+
+class Rule(NamedTuple):
+    """Any policy as a threshold that depends on a clock; a deadline drops it to 0."""
+
+    pieces: Array  # a row for each, and a last one that only holds an infinite knot
+    guide: NDArray[np.uint32]  # the piece at equally spaced times up to the last knot
+    steepest: float  # fall; a rise counts only when it might overflow
+    by_age: bool  # whether a reorientation restarts the clock
+    poisson_rate: float  # if not 0, it restarts a random time short of the deadline
     cycle: float  # a cautious guess at the time between reorientations
-    oldest: float  # no walker is older than this in the stationary state
+    oldest: float  # in the stationary state, if there is a deadline; otherwise 0
 
 
 def senses_of(model: Model) -> Senses:
-    if isinstance(model, Beetle):
-        return Senses(model.D)
-    D = model.beetle.D
-    if isinstance(model, NoisyCompass):
-        return Senses(D, model.D_n, seen=1.0)
-    if isinstance(model, PartialObservation):
-        return Senses(D, model.D_2, felt=1.0)
-    assert isinstance(model, ExecutionError)
-    return Senses(D, max_slip=model.delta, slip_time=model.correlation_time)
+    D_seen, k, _, _, share = split(model)
+    slip = 0.0, 0.0
+    if isinstance(model, ExecutionError):
+        slip = model.delta, model.correlation_time
+    return Senses(D_seen / share**2, share, k * k * D_seen, *slip)
 
 
-def _table(knots: Array, thresholds: Array) -> Array:
-    table = np.zeros((len(knots), 3))
-    table[:, 0], table[:, 1] = knots, thresholds
-    table[:-1, 2] = np.diff(thresholds) / np.diff(knots)
-    return table
+@kernel
+def _tabulate(
+    knots: Array, thresholds: Array, afterwards: float
+) -> tuple[Array, NDArray[np.uint32], float]:
+    """The first fields of a `Rule` whose threshold ends on the value `afterwards`."""
+    last = len(knots) - 1
+    pieces, steepest = np.full((last + 2, 4), np.inf), 0.0
+    pieces[last, KNOT], pieces[last, THRESHOLD] = knots[last], afterwards
+    pieces[last, SLOPE] = 0.0
+    for k in range(last - 1, -1, -1):
+        rise = thresholds[k + 1] - thresholds[k] if thresholds[k] < np.inf else 0.0
+        slope = rise / (knots[k + 1] - knots[k])
+        convex = slope <= pieces[k + 1, SLOPE] if k + 1 < last else afterwards > 0
+        pieces[k, KNOT], pieces[k, THRESHOLD] = knots[k], thresholds[k]
+        pieces[k, SLOPE] = slope
+        pieces[k, UNTIL] = pieces[k + 1, UNTIL] if convex else knots[k + 1]
+        steepest = max(steepest, -slope, 1e-10 * slope)
+    guide, k = np.empty(min(32 * last, 2**16) + 1, np.uint32), 0
+    spacing = knots[last] / len(guide)
+    for j in range(len(guide)):
+        while pieces[k + 1, KNOT] < j * spacing:
+            k += 1
+        guide[j] = k
+    return pieces, guide, steepest
 
 
-def setup_of(policy: Policy, senses: Senses) -> Setup:
-    D_seen = senses.D_first + senses.seen * senses.D_second
-    blind = np.zeros((0, 3))
+def rule_of(policy: Policy, senses: Senses) -> Rule:
+    def mean_time(a: Any) -> Any:
+        return a * a / (2 * senses.D_perceived)
+
+    def constant(a: float) -> Rule:
+        table = _tabulate(np.zeros(1), np.zeros(1), a)
+        return Rule(*table, False, 0.0, mean_time(a), 0.0)
+
+    def blind(cycle: float, oldest: float, rate: float) -> Rule:
+        if not 0 < cycle < math.inf:
+            return constant(cycle)
+        table = _tabulate(np.array([0.0, oldest]), np.full(2, np.inf), 0.0)
+        return Rule(*table, True, rate, cycle, oldest)
+
     if isinstance(policy, Periodic):
-        period = policy.period
-        return Setup(Rule(True, period, 0.0), blind, period, period)
+        # Rounding must not lose a reorientation that is due at the very end.
+        return blind(policy.period, policy.period * (1 - 1e-12), 0.0)
     if isinstance(policy, Poisson):
         cycle = 1 / policy.rate if policy.rate else math.inf
-        rule = Rule(True, math.inf, policy.rate)
-        return Setup(rule, blind, cycle, _LONGEST_CYCLE * cycle)
+        return blind(cycle, _LONGEST_CYCLE * cycle, policy.rate)
     if isinstance(policy, MovingThreshold):
-        cycle = float(policy.thresholds.min(initial=math.inf)) ** 2 / (2 * D_seen)
-        table = _table(policy.times, policy.thresholds)
-        return Setup(Rule(False, math.inf, 0.0), table, cycle, 0.0)
+        if len(policy.times) < 2:
+            return constant(math.inf)
+        table = _tabulate(policy.times.copy(), policy.thresholds.copy(), math.inf)
+        return Rule(*table, False, 0.0, mean_time(float(policy.thresholds.min())), 0.0)
     if isinstance(policy, AgeThreshold):
-        last = float(policy.ages[-1])
-        cycles = policy.thresholds**2 / (2 * D_seen)
-        return Setup(
-            Rule(True, last, 0.0),
-            _table(policy.ages, policy.thresholds),
-            min(last, float((policy.ages + cycles).min())),
-            min(last, _LONGEST_CYCLE * float(cycles.max())),
-        )
-    a = policy.theta_a
-    cycle = a * a / (2 * D_seen)
-    table = np.array([[0.0, a, 0.0], [math.inf, a, 0.0]]) if cycle < math.inf else blind
-    return Setup(Rule(True, math.inf, 0.0), table, cycle, _LONGEST_CYCLE * cycle)
+        last, cycles = float(policy.ages[-1]), mean_time(policy.thresholds)
+        table = _tabulate(policy.ages.copy(), policy.thresholds.copy(), 0.0)
+        cycle = min(last, float((policy.ages + cycles).min()))
+        oldest = min(last, _LONGEST_CYCLE * float(cycles.max()))
+        return Rule(*table, True, 0.0, cycle, oldest)
+    return constant(policy.theta_a)

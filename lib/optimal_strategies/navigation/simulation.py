@@ -10,9 +10,9 @@ from .. import _validate
 from .._results import Brief, Estimate, read_only
 from .._threads import Seed
 from .._validate import Array
-from ._walk_crowd import Crowd
-from ._walk_general import COUNT, X
-from ._walk_setup import STEPS_PER_CYCLE, Setup, senses_of, setup_of
+from ._walk_crowd import STEPS_PER_CYCLE, Crowd
+from ._walk_setup import Rule, rule_of, senses_of
+from ._walk_step import COUNT, DEFICIT
 from .model import Model, beetle_of
 from .policies import MovingThreshold, Policy, Threshold
 
@@ -20,6 +20,9 @@ MAX_WALKERS = 10**7
 MAX_STEPS = 1e11
 MAX_STEPS_PER_WALKER = 1e9
 MAX_PATH_POINTS = 2e7
+
+# A step's tails are cut at 4.6 standard deviations; a sum of this many hides that.
+_FEWEST_CELLS = 16
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -72,7 +75,7 @@ class Simulation(Brief):
 
 
 def _on_circle(theta: Any) -> Any:
-    return theta - 2 * np.pi * np.round(theta / (2 * np.pi))
+    return theta - 2 * np.pi * np.rint(theta / (2 * np.pi))
 
 
 def _estimate(samples: Array) -> Estimate:
@@ -95,9 +98,9 @@ def _duration(policy: Policy, duration: float | None) -> float:
     return policy.t_f
 
 
-def _never_lets_go(policy: Policy, setup: Setup, x_c: float) -> bool:
+def _never_lets_go(policy: Policy, rule: Rule, x_c: float) -> bool:
     """Whether the policy reorients all the time, holding the heading at zero."""
-    if setup.cycle > 0:
+    if rule.cycle > 0:
         return False
     if isinstance(policy, MovingThreshold) and (
         policy.thresholds.any() or policy.times[-1] < policy.t_f
@@ -109,13 +112,13 @@ def _never_lets_go(policy: Policy, setup: Setup, x_c: float) -> bool:
 
 
 def _count_cells(
-    duration: float, dt: float, setup: Setup, walkers: int, paths: bool
+    duration: float, dt: float, rule: Rule, walkers: int, paths: bool
 ) -> tuple[int, float]:
     """The number of time cells, and roughly how many steps each one takes."""
     cells = max(duration / dt, 1.0)
-    knots: float = len(setup.table)
-    if setup.rule.by_age:
-        knots = max(knots - 2, 0) * (duration / setup.cycle + 1)
+    knots: float = len(rule.pieces) - 1
+    if rule.by_age:
+        knots = max(knots - 2, 0) * (duration / rule.cycle + 1)
     steps = cells + knots
     if steps > MAX_STEPS_PER_WALKER or steps * walkers > MAX_STEPS:
         raise ValueError(
@@ -187,53 +190,59 @@ def simulate(
     elif isinstance(policy, MovingThreshold):
         theta0 = 0.0
     if dt is None:
-        dt = duration / 1000 if paths else duration
+        dt = duration / (1000 if paths else _FEWEST_CELLS)
     dt = _validate.positive("dt", dt)
 
     senses = senses_of(model)
-    setup = setup_of(policy, senses)
-    held = _never_lets_go(policy, setup, beetle.x_c)
+    rule = rule_of(policy, senses)
+    D_true = senses.share**2 * senses.D_perceived + senses.D_hidden
+    held = _never_lets_go(policy, rule, beetle.x_c)
     if held:
-        setup = setup_of(Threshold(math.inf), senses)
-        senses, theta0 = senses._replace(D_first=0.0, D_second=0.0), 0.0
-    D_true = beetle.D + senses.felt * senses.D_second
+        rule = rule_of(Threshold(math.inf), senses)
+        senses, theta0 = senses._replace(D_perceived=0.0, D_hidden=0.0), 0.0
     # Over longer cycles the unwrapped heading grows until rounding swallows its steps.
-    if not 1e-150 <= setup.cycle <= 1e20 / D_true and setup.cycle < math.inf:
+    if not 1e-150 <= rule.cycle <= 1e20 / D_true and rule.cycle < math.inf:
         raise ValueError(
             "policy must reorient every 1e-150 to 1e20/D units of time, always or "
-            f"never, got every {setup.cycle:.2g}"
+            f"never, got every {rule.cycle:.2g}"
         )
-    dt = min(dt, setup.cycle / STEPS_PER_CYCLE, 1 / D_true)
-    cells, steps_per_cell = _count_cells(duration, dt, setup, walkers, paths)
+    dt = min(dt, rule.cycle / STEPS_PER_CYCLE, 1 / D_true)
+    cells, steps_per_cell = _count_cells(duration, dt, rule, walkers, paths)
 
-    crowd = Crowd(senses, setup, walkers, cells, duration / cells, paths)
+    crowd = Crowd(senses, rule, walkers, cells, duration / cells, paths)
     crowd.run(theta0, steps_per_cell, seed)
 
-    counts = crowd.state[:, COUNT].copy()
-    rewards = beetle.v0 * crowd.state[:, X] - beetle.x_c * counts
+    kept = _paths(crowd, beetle.v0, duration) if paths else None
+    counts, lost = crowd.state[COUNT].copy(), crowd.dt * crowd.state[DEFICIT]
+    distances = kept.x[:, -1] if kept else beetle.v0 * (duration - lost)
+    rewards = distances - beetle.x_c * counts
     if held:
         counts[:] = math.inf
+    reward, count = _estimate(rewards), _estimate(counts)
     return Simulation(
-        speed=_estimate(rewards / duration),
-        rate=_estimate(counts / duration),
-        reward=_estimate(rewards),
+        speed=Estimate(reward.mean / duration, reward.stderr / duration),
+        rate=Estimate(count.mean / duration, count.stderr / duration),
+        reward=reward,
         rewards=read_only(rewards),
         counts=read_only(counts),
         headings=read_only(_on_circle(crowd.headings())),
-        paths=_paths(crowd, beetle.v0, duration) if paths else None,
+        paths=kept,
     )
 
 
 def _paths(crowd: Crowd, v0: float, duration: float) -> Paths:
-    x, y, theta = np.moveaxis(crowd.track, -1, 0)
-    counts = crowd.state[:, COUNT].astype(int)
+    looks, headings, reorientations = crowd.log
+    x, y = np.zeros((2, *headings.shape))
+    np.cumsum(v0 * crowd.dt * np.cos(looks), axis=1, out=x[:, 1:])
+    np.cumsum(v0 * crowd.dt * np.sin(looks), axis=1, out=y[:, 1:])
+    counts = crowd.state[COUNT].astype(int)
     return Paths(
         times=read_only(np.linspace(0.0, duration, crowd.cells + 1)),
-        x=read_only(v0 * x),
-        y=read_only(v0 * y),
-        theta=read_only(_on_circle(theta)),
+        x=read_only(x),
+        y=read_only(y),
+        theta=read_only(_on_circle(headings)),
         reorientations=tuple(
             read_only(row[:count].copy())
-            for row, count in zip(crowd.events, counts, strict=True)
+            for row, count in zip(reorientations, counts, strict=True)
         ),
     )
