@@ -58,7 +58,7 @@ def test_the_denoising_equations_and_their_cost(seed):
         ee = beta**2 * xx - 2 * beta * np.sqrt(1 - D) * v[n] + v[n]
         dM += p[n] * eta * (2 * X_star - (G + beta * one) @ Z_star - Z @ M)
         dQ += p[n] * (eta**2 * ex - 2 * eta) * (G @ Z + Z @ G - 2 * X)
-        dQ += p[n] * eta**2 * (xx * (G @ Z @ G - G @ X - X @ G + Y) + ee * Z)
+        dQ += p[n] * eta**2 * (xx * (G @ Z @ G - G @ X - X @ G) + xx * Y + ee * Z)
         dbeta += p[n] * -eta * ex
         cost += p[n] * (N * ee + np.trace(Q @ Z + 2 * beta * Z - 2 * X))
 
