@@ -9,6 +9,5 @@ def test_the_dice_are_numpys_generator():
     for twin, state in zip(twins, dice.reshape(5, GENERATORS)[1:].T, strict=False):
         twin.state = {**twin.state, "state": {"state": state.copy()}}
     for _ in range(20):
-        with np.errstate(over="ignore"):
-            roll(dice, 9)
+        roll(dice, 9)
         assert dice[:9].tolist() == [twin.random_raw() for twin in twins]

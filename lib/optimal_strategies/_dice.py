@@ -23,14 +23,12 @@ def new_dice(rng: np.random.Generator) -> Dice:
 
 @kernel
 def roll(dice: Dice, count: int) -> None:
-    """Renew the first `count` draws, which are at most `GENERATORS`.
-
-    The sums wrap round by design. Without compilation, NumPy must be told so.
-    """
+    """Renew the first `count` draws, which are at most `GENERATORS`."""
+    # The sums wrap round by design. Uncompiled, a plain + would warn of that.
     for i in range(count):
         a, b, c, counter = dice[_A + i], dice[_B + i], dice[_C + i], dice[_COUNTER + i]
-        dice[i] = draw = a + b + counter
+        dice[i] = draw = np.add(np.add(a, b), counter)
         dice[_A + i] = b ^ (b >> np.uint64(11))
-        dice[_B + i] = c + (c << np.uint64(3))
-        dice[_C + i] = ((c << np.uint64(24)) | (c >> np.uint64(40))) + draw
-        dice[_COUNTER + i] = counter + np.uint64(1)
+        dice[_B + i] = np.add(c, c << np.uint64(3))
+        dice[_C + i] = np.add((c << np.uint64(24)) | (c >> np.uint64(40)), draw)
+        dice[_COUNTER + i] = np.add(counter, np.uint64(1))

@@ -2,7 +2,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from optimal_strategies._dice import new_dice
 from optimal_strategies.learning import noise
+
+
+def dice():
+    return new_dice(np.random.default_rng(0))
 
 
 def fits(samples, law):
@@ -20,14 +25,20 @@ def test_the_boxes_have_equal_areas_up_to_the_top():
     assert areas == pytest.approx(noise.WIDTHS[0] * noise.HEIGHTS[1], rel=1e-9)
 
 
+def test_uniform_numbers():
+    samples = np.empty(10**6)
+    noise.fill_uniform(samples, dice())
+    assert fits(samples, stats.uniform())
+
+
 def test_normal_numbers():
     samples = np.empty(2 * 10**6)
-    noise.fill_normal(samples, np.random.default_rng(0))
+    noise.fill_normal(samples, dice())
     assert fits(samples, stats.norm())
 
 
 @pytest.mark.parametrize("freedom", [1.0, 2.0, 5.0, 996.0])
 def test_chi_square_numbers(freedom):
     samples = np.empty(10**6)
-    noise.fill_chi_square(samples, freedom, np.random.default_rng(0))
+    noise.fill_chi_square(samples, freedom, dice())
     assert fits(samples, stats.chi2(freedom))

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from .. import _validate
+from .._dice import Dice, new_dice
 from .._jit import kernel
 from .._validate import Array
 from ..control.curvature import dot
 from ..control.machine_code import call, compile_record
-from .noise import fill_normal
+from .noise import fill_normal, fill_uniform
 from .overlaps import MAX_WEIGHTS, coordinates, overlap_matrix, random_basis
 from .rule import Rule
 
@@ -40,10 +41,10 @@ class Direct:
         ]
         seen = np.zeros(self.rule.seen.size)
         seen[self.rule.seen.slices["carried"]] = self.origin["carried"]
-        return np.ascontiguousarray(np.hstack(blocks)), seen
+        return np.ascontiguousarray(np.hstack(blocks)), seen, new_dice(rng)
 
-    def train(self, network: Any, plan: Any, states: Array, rng: Any) -> None:
-        (W, seen), rule = network, self.rule
+    def train(self, network: Any, plan: Any, states: Array) -> None:
+        (W, seen, dice), rule = network, self.rule
         changes = np.empty(rule.changes.size)
 
         def views(layout: Any, flat: Array) -> tuple[Array, ...]:
@@ -53,7 +54,7 @@ class Direct:
         _train(
             self.update.address, self.state.address, W, self.edges, self.reads_overlaps,
             seen, views(rule.seen, seen), changes, views(rule.changes, changes),
-            self.fixed.copy(), plan, states, rng,
+            self.fixed.copy(), plan, states, dice,
         )  # fmt: skip
 
 
@@ -91,7 +92,7 @@ def _train(
     fixed: Array,
     plan: Any,
     states: Array,
-    rng: np.random.Generator,
+    dice: Dice,
 ) -> None:
     slots, table, counts, rows = plan
     carried, Q, M, fields, normal, uniform = seen_parts
@@ -103,10 +104,9 @@ def _train(
         for j in range(len(slots)):
             fixed[slots[j]] = table[piece, j]
         for _ in range(counts[piece]):
-            fill_normal(x, rng)
-            fill_normal(normal, rng)
-            for i in range(len(uniform)):
-                uniform[i] = rng.random()
+            fill_normal(x, dice)
+            fill_normal(normal, dice)
+            fill_uniform(uniform, dice)
             for b in range(B):
                 low, high = edges[b], edges[b + 1]
                 for a in range(len(W)):

@@ -12,17 +12,18 @@ from typing import Any
 
 import numpy as np
 
+from .._dice import GENERATORS, Dice, new_dice
 from .._jit import kernel
 from .._validate import Array
 from ..control.layout import Layout
 from ..control.machine_code import call, compile_record
 from ..control.scalars import Tape
 from ..control.tracing import Record, arguments
-from .noise import fill_chi_square, fill_normal
+from .noise import fill_chi_square, fill_normal, fill_uniform
 from .overlaps import coordinates, overlap_matrix, triangular_factor
 from .rule import Rule
 
-DRAWN_AHEAD = 128
+DRAWN_AHEAD = GENERATORS
 
 
 def _apply(record: Record, tape: Tape, varying: Any) -> Any:
@@ -87,26 +88,26 @@ class Sampler:
         self.freedom = (origin["sizes"] - P - rule.K).astype(np.float64)
 
     def start(self, rng: np.random.Generator) -> Any:
-        """A row for each of the next steps, and the index of the current one.
+        """A row for each of the next steps, the index of the current one, and dice.
 
         A step reads the network and its random numbers from its own row, and writes
         the network into the next.
         """
         ahead = np.zeros((DRAWN_AHEAD + 1, self.layout.size))
         ahead[-1, : len(self.kept)] = self.kept
-        return ahead, np.array([DRAWN_AHEAD])
+        return ahead, np.array([DRAWN_AHEAD]), new_dice(rng)
 
-    def train(self, network: Any, plan: Any, states: Array, rng: Any) -> None:
+    def train(self, network: Any, plan: Any, states: Array) -> None:
         """Follow `plan`, writing the states it asks for."""
         step, state, fixed = self.step.address, self.state.address, self.fixed.copy()
         starts = tuple(
             self.layout.slices[k].start for k in ("example", "uniform", "rest")
         )
-        _train(step, state, network, starts, self.freedom, fixed, plan, states, rng)
+        _train(step, state, network, starts, self.freedom, fixed, plan, states)
 
 
 @kernel
-def _draw(ahead: Array, starts: Any, freedom: Array, rng: np.random.Generator) -> None:
+def _draw(ahead: Array, starts: Any, freedom: Array, dice: Dice) -> None:
     """Move the network from the last row to the first, and renew the random numbers."""
     normal, uniform, rest = starts
     for j in range(ahead.shape[1]):
@@ -114,12 +115,11 @@ def _draw(ahead: Array, starts: Any, freedom: Array, rng: np.random.Generator) -
         if j < normal:
             column[0] = ahead[-1, j]
         elif j < uniform:
-            fill_normal(column, rng)
+            fill_normal(column, dice)
         elif j < rest:
-            for i in range(len(column)):
-                column[i] = rng.random()
+            fill_uniform(column, dice)
         else:
-            fill_chi_square(column, freedom[j - rest], rng)
+            fill_chi_square(column, freedom[j - rest], dice)
 
 
 @kernel
@@ -132,9 +132,8 @@ def _train(
     fixed: Array,
     plan: Any,
     states: Array,
-    rng: np.random.Generator,
 ) -> None:
-    ahead, current = network
+    ahead, current, dice = network
     slots, table, counts, rows = plan
     for piece in range(len(counts)):
         for j in range(len(slots)):
@@ -142,7 +141,7 @@ def _train(
         left = counts[piece]
         while left:
             if current[0] == DRAWN_AHEAD:
-                _draw(ahead, starts, freedom, rng)
+                _draw(ahead, starts, freedom, dice)
                 current[0] = 0
             count = min(left, DRAWN_AHEAD - current[0])
             for i in range(current[0], current[0] + count):

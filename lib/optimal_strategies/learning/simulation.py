@@ -59,10 +59,10 @@ class _Custom:
 
     def start(self, rng: np.random.Generator) -> Any:
         inputs = self.problem.input_layout.unpack(self.fixed)
-        return self.problem.sgd.start(self.problem.x0, inputs, self.N, rng)
+        return self.problem.sgd.start(self.problem.x0, inputs, self.N, rng), rng
 
-    def train(self, network: Any, plan: Plan, states: Array, rng: Any) -> None:
-        problem, values = self.problem, self.fixed.copy()
+    def train(self, run: Any, plan: Plan, states: Array) -> None:
+        (network, rng), problem, values = run, self.problem, self.fixed.copy()
         for setting, count, row in zip(plan.table, plan.counts, plan.rows, strict=True):
             values[plan.slots] = setting
             if count:
@@ -228,7 +228,7 @@ def simulate(
         for plan in plans:
             if stop.is_set():
                 break
-            trainer.train(network, plan, states, rng)
+            trainer.train(network, plan, states)
             finite = np.isfinite(states[plan.rows]).all(axis=1)
             if not finite.all():
                 row = plan.rows[np.argmin(finite)]

@@ -92,7 +92,7 @@ class Crowd:
 
         def work(n: int, stop: threading.Event) -> None:
             block = n * size, min((n + 1) * size, walkers)
-            # Lanes also compute what they then discard, and dice wrap round.
+            # Lanes also compute what they then discard, which may be NaN.
             with np.errstate(all="ignore"):
                 if stationary and not stop.is_set():
                     self._settle(dice[n], block)
