@@ -20,6 +20,17 @@ def test_diffusion_rule_holds_to_second_order_in_the_step():
     assert sympy.Poly(error, dt).monoms()[-1] == (2,)
 
 
+def test_a_mean_changes_with_the_mean_curvature():
+    theta, D, t, theta0 = sympy.symbols("theta D t theta0", positive=True)
+    f = sympy.Poly(sympy.symbols("c:6"), theta).as_expr()
+
+    def mean(f):
+        heading = theta0 + sympy.sqrt(2 * D * t) * Normal("xi", 0, 1)
+        return E(sympy.expand(f.subs(theta, heading)))
+
+    assert sympy.expand(mean(f).diff(t) - D * mean(f.diff(theta, 2))) == 0
+
+
 @pytest.mark.parametrize(("D", "v0", "theta0"), CASES)
 def test_mean_cosine_decays_and_progress_levels_off(D, v0, theta0):
     for t in (0.5 / D, 6 / D):

@@ -42,6 +42,16 @@ def test_last_reorientation(journey):
     assert plan.theta_a(plan.t_f - 1.001 * tau_f) < np.pi
 
 
+@pytest.mark.parametrize("z", [2.0, 3.5])
+def test_at_a_high_cost_the_last_stretch_is_the_whole_journey(z):
+    D, v0, tau = 0.5, 2.0, 30.0
+    plan = navigation.solve_finite_horizon(navigation.Beetle(D, v0, z * v0 / D), tau)
+    theta = np.linspace(-3, 3, 7)
+    free = v0 / D * (1 - np.exp(-D * tau)) * np.cos(theta)
+    np.testing.assert_allclose(plan.value(theta, 0), free, rtol=1e-10)
+    assert plan.theta_a(0) == np.inf
+
+
 def test_value_matching_and_smooth_pasting(journey):
     D, v0, x_c, plan = journey
     t, h = np.linspace(0, 0.99, 20) * (plan.t_f - plan.tau_f), 1e-5
