@@ -26,8 +26,8 @@ def test_stability_of_the_explicit_scheme(share):
 def test_departure_from_pi(seed):
     D, v0, z = np.random.default_rng(seed).uniform(0.1, 1.9, 3)
 
-    def integral(k, root):
-        return quad(lambda w: w**k * np.exp(-((root + w) ** 2) / 4), 0, 30)[0]
+    def integral(n, root):
+        return quad(lambda zeta: zeta**n * np.exp(-((root + zeta) ** 2) / 4), 0, 30)[0]
 
     def equation(root):
         return root**2 + root * integral(2, root) / integral(1, root) - 4 * (2 - z) / z

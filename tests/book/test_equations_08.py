@@ -37,12 +37,14 @@ def test_a_noisy_compass_is_partial_observation(D, D_n, v0, x_c):
 
 @pytest.mark.parametrize(("D_1", "D_2", "x_c"), [(1, 1, 0.4), (0.3, 0.7, 1.1)])
 def test_age_aware_strategy(D_1, D_2, x_c):
-    v0, k2 = 2.0, D_2 / D_1
+    v0, kappa = 2.0, np.sqrt(D_2 / D_1)
     theta, h = np.linspace(-np.pi, np.pi, 400, endpoint=False, retstep=True)
-    U, u, du = np.zeros(400), 0.0, 0.3 * k2 * h**2
+    U, u, du = np.zeros(400), 0.0, 0.3 * kappa**2 * h**2
     while U[200] < D_1 * x_c / v0:
         second = (np.roll(U, 1) - 2 * U + np.roll(U, -1)) / h**2
-        U = np.maximum(U + du * ((second + np.cos(theta) - np.exp(-u)) / k2 - U), 0)
+        U = np.maximum(
+            U + du * ((second + np.cos(theta) - np.exp(-u)) / kappa**2 - U), 0
+        )
         u += du
     model = navigation.PartialObservation(navigation.Beetle(D_1, v0, x_c), D_2)
     aware = navigation.solve_age_aware(model)

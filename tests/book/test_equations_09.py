@@ -67,10 +67,10 @@ def test_quadratic_penalty(draw):
 @pytest.mark.parametrize("share", [0.98, 1.02])
 def test_point_reward(draw, share):
     D, c, x_f, _ = draw
-    alpha, spread = share * np.sqrt(2 * np.pi * np.e) * c * x_f, 0.1 * x_f**2
+    B, spread = share * np.sqrt(2 * np.pi * np.e) * c * x_f, 0.1 * x_f**2
 
     def peak(x):
-        return alpha * np.exp(-((x - x_f) ** 2) / spread) / np.sqrt(np.pi * spread)
+        return B * np.exp(-((x - x_f) ** 2) / spread) / np.sqrt(np.pi * spread)
 
     process = navigation.Diffusion(
         domain=(-6 * x_f, 7 * x_f), D=D, final_reward=peak, cost=c
