@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from . import _validate
 from ._validate import Array
 
 
@@ -50,20 +51,28 @@ class Estimate:
     @classmethod
     def of(cls, samples: Any) -> "Estimate":
         """From `samples`, which holds at least two runs along its first axis."""
-        samples = np.asarray(samples, dtype=np.float64)
+        samples = _validate.array("samples", samples)
         if samples.ndim == 0 or len(samples) < 2:
             raise ValueError("samples must hold at least two runs")
+        # In a power of two near their size, which is exact, squares cannot overflow.
+        unit = np.ldexp(0.5, np.frexp(np.abs(samples).max(axis=0))[1])
+        samples /= unit
         stderr = samples.std(axis=0, ddof=1) / np.sqrt(len(samples))
-        return cls(unwrap(samples.mean(axis=0)), unwrap(stderr))
+        return cls(unwrap(unit * samples.mean(axis=0)), unwrap(unit * stderr))
 
     def agrees_with(self, value: Any, sigmas: float = 4.0) -> bool:
         """Whether `value` is within `sigmas` standard errors of the mean."""
-        return bool(np.all(np.abs(self.mean - value) <= sigmas * self.stderr))
+        value = _validate.array("value", value, infinite=True)
+        mean, value = _validate.broadcast(mean=np.asarray(self.mean), value=value)
+        reach = _validate.number("sigmas", sigmas, 0.0) * np.asarray(self.stderr)
+        return bool(np.all(np.abs(mean - value) <= reach))
 
     def __format__(self, spec: str) -> str:
         if not spec:
             return repr(self)
-        return f"{self.mean:{spec}} ± {self.stderr:{spec}}"
+        style: Any = {"all": lambda entry: format(entry, spec)}
+        parts = map(np.asarray, (self.mean, self.stderr))
+        return " ± ".join(np.array2string(part, formatter=style) for part in parts)
 
     def __repr__(self) -> str:
         if np.ndim(self.mean):

@@ -17,6 +17,22 @@ def _range(low: float, high: float, above: bool, below: bool) -> str:
     return f"{left}{low:g}, {high:g}{right}"
 
 
+def _floats(name: str, value: Any) -> Array:
+    try:
+        given = np.asarray(value)
+    except ValueError:
+        raise ValueError(f"{name} must have rows of equal length") from None
+    # NumPy keeps fractions, and integers past 2**64, as objects.
+    if given.dtype.kind not in "biuf" and not (
+        given.dtype == object and all(isinstance(x, numbers.Real) for x in given.flat)
+    ):
+        raise TypeError(f"{name} must be real and numeric, got {value!r:.60}")
+    try:
+        return given.astype(np.float64, order="C")
+    except OverflowError:
+        raise ValueError(f"{name} is too large for a float") from None
+
+
 def array(
     name: str,
     value: Any,
@@ -33,13 +49,7 @@ def array(
     `above` and `below` exclude the ends, `infinite` admits ±inf within the range, and
     None in `shape` stands for any length.
     """
-    try:
-        given = np.asarray(value)
-    except ValueError:
-        raise ValueError(f"{name} must have rows of equal length") from None
-    if given.dtype.kind not in "biuf":
-        raise TypeError(f"{name} must be real and numeric, got {value!r:.60}")
-    clean = given.astype(np.float64, order="C")
+    clean = _floats(name, value)
     if shape is not None and (
         clean.ndim != len(shape)
         or any(n not in (None, m) for n, m in zip(shape, clean.shape, strict=True))
@@ -68,26 +78,12 @@ def number(
     value: Any,
     low: float = -math.inf,
     high: float = math.inf,
-    *,
-    above: bool = False,
-    below: bool = False,
-    infinite: bool = False,
+    **options: bool,
 ) -> float:
     """One number between `low` and `high`; the options are those of `array`."""
     if isinstance(value, float) and low < value < high:
         return float(value)
-    return float(
-        array(
-            name,
-            value,
-            low,
-            high,
-            above=above,
-            below=below,
-            infinite=infinite,
-            shape=(),
-        )
-    )
+    return float(array(name, value, low, high, shape=(), **options))
 
 
 def positive(name: str, value: Any) -> float:
@@ -102,7 +98,7 @@ def integer(name: str, value: Any, low: int, high: int) -> int:
     whole: Any = value
     if not low <= whole <= high or whole != int(whole):
         raise ValueError(
-            f"{name} must be a whole number from {low:,} to {high:,}, got {value}"
+            f"{name} must be a whole number from {low:,} to {high:,}, got {value!s:.60}"
         )
     return int(whole)
 
@@ -122,6 +118,13 @@ def instance(name: str, value: Any, *kinds: type[T]) -> T:
     if not isinstance(value, kinds):
         allowed = " or ".join(kind.__name__ for kind in kinds)
         raise TypeError(f"{name} must be a {allowed}, got {type(value).__name__}")
+    return value
+
+
+def function(name: str, value: Any) -> Any:
+    """Something that can be called."""
+    if not callable(value):
+        raise TypeError(f"{name} must be a function, got {type(value).__name__}")
     return value
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from .. import _validate, control
 from .._jit import kernel
 from .._validate import Array
-from .limits import Limited
-from .overlaps import checked, overlap_matrix, weights_with
+from .limits import WithTeachers, supplied
+from .overlaps import checked, matrix, overlap_matrix, weights_with
 from .problem import Problem
 
 MAX_UNITS = 8
@@ -162,7 +162,7 @@ class _Autoencoder:
         return {"Q": W @ W.T / N, "M": M, "skip": network["skip"]}
 
 
-class Denoising(Limited):
+class Denoising(WithTeachers):
     """The problem that ``denoising`` returns."""
 
     limits = dict.fromkeys(
@@ -174,7 +174,6 @@ class Denoising(Limited):
         """See ``learning.Problem.check``."""
         super().check()
         inputs = self.inputs
-        checked(self.x0["Q"], self.x0["M"], inputs["S"])
         _validate.integer("N", inputs["N"], 1, 10**9)
         control.Simplex(len(inputs["S"])).check("weights", inputs["weights"][None])
         if isinstance(inputs["noise"], control.Bounded):
@@ -254,12 +253,11 @@ def denoising(
         Q, M, S = DEFAULT_Q, DEFAULT_M, DEFAULT_S
     if Q is None or M is None:
         raise ValueError("Q and M must both be given, unless Q, M and S are left out")
-    K, P = np.atleast_2d(_validate.array("M", M)).shape[-2:]
+    K, P = matrix("M", M).shape[-2:]
     _validate.integer("the number of rows of M", K, 1, MAX_UNITS)
     _validate.integer("the number of columns of M", P, 1, MAX_UNITS)
     Q, M, S = checked(Q, M, S)
     variance = _validate.array("variance", variance)
-    chosen = {"noise": noise, "weights": weights}
     return _template(K, P).replace(
         x0={"Q": Q, "M": M, "skip": skip},
         horizon=horizon,
@@ -269,5 +267,5 @@ def denoising(
         variance=np.full(P, variance) if variance.ndim == 0 else variance,
         N=N,
         complete=_validate.instance("complete", complete, bool),
-        **{name: value for name, value in chosen.items() if value is not None},
+        **supplied(noise=noise, weights=weights),
     )

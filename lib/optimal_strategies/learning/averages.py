@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import _validate
 from .overlaps import covariance
-from .units import ACTIVATIONS, is_traced
+from .units import check_activation, is_traced
 
 
 class Averages:
@@ -31,7 +31,7 @@ class Averages:
     """
 
     def __init__(self, C: Any, activation: str = "erf") -> None:
-        self._erf = _validate.choice("activation", activation, *ACTIVATIONS) == "erf"
+        self._erf = check_activation(activation) == "erf"
         if is_traced(C) and np.ndim(C) == 2:
             self._C = np.asarray(C)
         else:
@@ -48,7 +48,7 @@ class Averages:
     def _heads(self, heads: Any) -> Any:
         if is_traced(heads) and np.shape(heads) == (self._size,):
             return np.asarray(heads)
-        return _validate.array("heads", heads, shape=(self._size,))
+        return _validate.array("heads", heads, -1e100, 1e100, shape=(self._size,))
 
     def _tilted(self, *fields: int) -> tuple[Any, Any]:
         """The weight and the covariance left by a factor g' for each of `fields`."""

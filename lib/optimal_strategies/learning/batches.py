@@ -6,25 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from .. import _validate, control
-from .limits import Limited, budgeted
+from .. import control
+from .limits import WithTeachers, budgeted
 from .overlaps import checked
 from .problem import Problem
 from .rule import SGD
 from .saad_solla import Committee
-from .units import ACTIVATIONS
+from .units import check_activation
 
 
-class Minibatch(Limited):
+class Minibatch(WithTeachers):
     """The problem that ``minibatch`` returns."""
 
     limits = {"frequency": (0, 1), "eta": (0, math.inf), "sigma": (0, math.inf)}
     constant = ("S",)
-
-    def check(self) -> None:
-        """See ``learning.Problem.check``."""
-        super().check()
-        checked(self.x0["Q"], self.x0["M"], self.inputs["S"])
 
 
 def _with_copy(x: Any, S: Any) -> tuple[Any, Any, Any]:
@@ -116,7 +111,7 @@ def minibatch(
     weight 1/B. If B is not whole, the batches alternate between the nearest sizes. A
     batch that is unfinished at the horizon is lost.
     """
-    _validate.choice("activation", activation, *ACTIVATIONS)
+    check_activation(activation)
     start = checked(Q, M, S)
     shape = start[1].shape if np.ndim(M) else ()
     Q, M, S = (part if shape else part.item() for part in start)

@@ -8,15 +8,13 @@ import numpy as np
 
 from .. import _validate, control
 from .averages import Averages
-from .limits import Limited
-from .overlaps import checked, overlap_matrix
+from .limits import WithTeachers, supplied
+from .overlaps import checked, matrix, overlap_matrix
 from .problem import Problem
 from .rule import SGD
-from .units import ACTIVATIONS, g, g_prime
+from .units import TINY, check_activation, g, g_prime
 
 MAX_UNITS = 12
-# Added to the student's mean square output, which is zero at a start from zero.
-TINY = 1e-100
 
 
 def _drift(x: Any, S: Any, keep: Any, eta: Any, sigma: Any, unit: str) -> Any:
@@ -52,16 +50,11 @@ def _error(x: Any, S: Any, rescale: Any, unit: str) -> Any:
     return mean.I2_sum([rescale] * K + [-1.0] * P) / 2
 
 
-class Dropout(Limited):
+class Dropout(WithTeachers):
     """The problem that ``dropout`` returns."""
 
     limits = {"keep": (0.0, 1.0), "eta": (0.0, math.inf), "sigma": (0.0, math.inf)}
     constant = ("S", "rescale")
-
-    def check(self) -> None:
-        """See ``learning.Problem.check``."""
-        super().check()
-        checked(self.x0["Q"], self.x0["M"], self.inputs["S"])
 
 
 @functools.lru_cache(maxsize=16)
@@ -136,13 +129,8 @@ def dropout(
         By default each network gets the factor that is best for it.
     activation : {"erf", "linear"}
     """
-    _validate.choice("activation", activation, *ACTIVATIONS)
-    given = {"Q": Q, "M": M, "S": S}
-    shapes = {
-        name: np.atleast_2d(_validate.array(name, value)).shape
-        for name, value in given.items()
-        if value is not None
-    }
+    check_activation(activation)
+    shapes = {k: matrix(k, v).shape for k, v in supplied(Q=Q, M=M, S=S).items()}
     K = shapes.get("Q", shapes.get("M", (2,)))[0]
     P = shapes.get("S", shapes.get("M", (1,)))[-1]
     _validate.integer("the number of students in Q and M", K, 1, MAX_UNITS)
@@ -152,12 +140,11 @@ def dropout(
         np.zeros((K, P)) if M is None else M,
         S,
     )
-    chosen = {"keep": keep, "rescale": rescale}
     return _template(K, P, rescale is not None, activation).replace(
         x0={"Q": Q, "M": M},
         horizon=horizon,
         S=S,
         sigma=sigma,
         eta=eta,
-        **{name: value for name, value in chosen.items() if value is not None},
+        **supplied(keep=keep, rescale=rescale),
     )

@@ -71,6 +71,28 @@ class Images(Brief):
 
     class_names = CLASS_NAMES
 
+    def __post_init__(self) -> None:
+        for part in ("train", "test"):
+            names = f"{part}_images", f"{part}_labels"
+            images, labels = (_numbers(name, getattr(self, name)) for name in names)
+            if images.ndim < 2 or labels.shape != images.shape[:1]:
+                raise ValueError(
+                    f"{part}_labels must hold one class for each of {part}_images, "
+                    f"got shapes {labels.shape} and {images.shape}"
+                )
+            vars(self).update(zip(names, (images, labels), strict=True))
+        if self.train_images.shape[1:] != self.test_images.shape[1:]:
+            raise ValueError("train_images and test_images must be of one size")
+
+
+def _numbers(name: str, value: Any) -> NDArray[Any]:
+    """Pixels or classes, read-only. Bytes need no check, and are not copied."""
+    if getattr(value, "dtype", None) != np.uint8:
+        value = _validate.array(name, value, -1e15, 1e15)
+    view = np.asarray(value).view()
+    view.flags.writeable = False
+    return view
+
 
 def _folder(value: Any) -> Path:
     if not isinstance(value, str | os.PathLike):
@@ -127,10 +149,7 @@ def load_fashion_mnist(folder: str | os.PathLike[str] | None = None) -> Images:
     if folder is not None:
         return Images(*(_read(_folder(folder), name) for name in FILES))
     with np.load(SUBSET) as archive:
-        arrays = dict(archive)
-    for values in arrays.values():
-        values.flags.writeable = False
-    return Images(**arrays)
+        return Images(**archive)
 
 
 def download_fashion_mnist(

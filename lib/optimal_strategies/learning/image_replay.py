@@ -13,7 +13,7 @@ from .._jit import kernel
 from .._results import Brief, Estimate, read_only
 from .._threads import Seed, generators, map_threads
 from .._validate import Array
-from ..control import Schedule
+from ..control import DivergenceError, Schedule
 from .image_tasks import Examples, ImageTasks
 
 OLD, NEW = 0, 1
@@ -191,8 +191,9 @@ def train_on_images(
 
     Raises
     ------
-    RuntimeError
-        If a learning rate is so large that the errors blow up.
+    control.DivergenceError
+        If a learning rate is so large that the errors blow up. Its ``states`` are the
+        errors of the worst run.
     """
     _validate.instance("tasks", tasks, ImageTasks)
     count = tasks.train.y.shape[1]
@@ -244,14 +245,16 @@ def train_on_images(
         return np.array(history), replays[0] / steps if len(replays) else 1.0
 
     histories, focus = zip(*map_threads(run, generators(seed, runs)), strict=True)
-    errors = np.array(histories)
+    times, errors = read_only(marks / tasks.N), np.array(histories)
     if not np.all(errors < DIVERGED):
-        raise RuntimeError("SGD diverged: lower eta or eta_head")
+        worst = errors[np.argmax(errors.max(axis=(1, 2)))]
+        advice = "SGD diverged: lower eta or eta_head"
+        raise DivergenceError(advice, times=times, states=worst)
     costs = errors[:, -1].mean(axis=1)
     return ReplayRuns(
         Estimate.of(costs),
         read_only(costs),
-        read_only(marks / tasks.N),
+        times,
         Estimate.of(errors),
         read_only(focus),
     )

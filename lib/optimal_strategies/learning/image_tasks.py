@@ -65,7 +65,10 @@ def _two_pairs(
     count = min(map(len, rows))
     chosen = np.array([row[:count] for row in rows])
     if count < 2:
-        raise ValueError(f"images must hold examples of the classes {classes}")
+        raise ValueError(
+            f"images must have the classes {classes} among its train_labels and "
+            "test_labels"
+        )
     x = images[chosen].reshape(2, count, -1).astype(np.float32)
     y = np.where(np.isin(labels[chosen], classes[::2]), 1, -1).astype(np.float32)
     return Examples(x, y)
@@ -113,6 +116,8 @@ def mix_tasks(
     training = parts[0].x
     mean = training.mean(axis=(0, 1), dtype=np.float64).astype(np.float32)
     spread = np.float32(np.sqrt(np.square(training - mean).mean(dtype=np.float64)))
+    if spread == 0:
+        raise ValueError("the train_images of images must not all be the same")
     for part in parts:
         part.x[:] -= mean
         part.x[:] /= spread

@@ -12,7 +12,7 @@ from .limits import Limited, rate_shape
 from .overlaps import checked, overlap_matrix
 from .problem import Problem
 from .rule import SGD
-from .units import ACTIVATIONS, g, g_prime
+from .units import check_activation, g, g_prime
 
 MAX_BLOCKS = 50
 HEADS = np.array([1.0, -1.0])
@@ -115,7 +115,7 @@ def structured(
         The standard deviation of the label noise.
     activation : {"erf", "linear"}
     """
-    _validate.choice("activation", activation, *ACTIVATIONS)
+    check_activation(activation)
     rho = _validate.array("rho", rho, shape=(None,))
     blocks = _validate.integer("the length of rho", len(rho), 1, MAX_BLOCKS)
     if isinstance(delta, list | tuple) and len(delta) != blocks:

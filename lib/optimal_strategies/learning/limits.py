@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 from .. import _validate, control
 from ..control.timeline import Timeline
+from .overlaps import checked
 from .problem import Problem
 
 
@@ -38,6 +39,20 @@ class Limited(Problem):
             raise ValueError(f"{name} must be given, and constant in time")
         if name in self.limits:
             _validate.array(name, values, *self.limits[name], infinite=infinite)
+
+
+class WithTeachers(Limited):
+    """A model whose state holds the overlaps Q and M with teachers of overlaps S."""
+
+    def check(self) -> None:
+        """See ``learning.Problem.check``."""
+        super().check()
+        checked(self.x0["Q"], self.x0["M"], self.inputs["S"])
+
+
+def supplied(**inputs: Any) -> dict[str, Any]:
+    """Those of `inputs` that were not left at None."""
+    return {name: value for name, value in inputs.items() if value is not None}
 
 
 def rate_shape(name: str, rate: Any, count: int, per: str = "task") -> tuple[int, ...]:

@@ -6,14 +6,21 @@ import numpy as np
 
 from .. import _validate
 from .._validate import Array
-from .units import numbers_or_traced
+from .units import TINY, numbers_or_traced
 
 MAX_WEIGHTS = 10**7
+MAX_TEACHERS = 1000
+MAX_OVERLAP = 1e300
+
+
+def matrix(name: str, value: Any) -> Array:
+    """`value` as a matrix; a number or a list of numbers is its only row."""
+    return np.atleast_2d(_validate.array(name, value))
 
 
 def covariance(name: str, value: Any, size: int | None = None) -> Array:
     """`value` as a symmetric matrix of overlaps that real vectors could have."""
-    C = _validate.array(name, value, shape=(size, size))
+    C = _validate.array(name, value, -MAX_OVERLAP, MAX_OVERLAP, shape=(size, size))
     if C.shape[0] != C.shape[1] or not C.size:
         raise ValueError(f"{name} must be a square matrix, got shape {C.shape}")
     # Wide enough for float32, and for a singular matrix copied to six decimals.
@@ -53,12 +60,11 @@ def checked(Q: Any, M: Any, S: Any) -> tuple[Array, Array, Array]:
 
     An `S` of None stands for the identity.
     """
-    Q = covariance("Q", np.atleast_2d(_validate.array("Q", Q)))
-    M = np.atleast_2d(_validate.array("M", M))
-    if not M.size:
-        raise ValueError("M must not be empty")
+    Q = covariance("Q", matrix("Q", Q))
+    M = matrix("M", M)
+    _validate.integer("the number of columns of M", M.shape[-1], 1, MAX_TEACHERS)
     S = np.eye(M.shape[-1]) if S is None else S
-    S = covariance("S", np.atleast_2d(_validate.array("S", S)))
+    S = covariance("S", matrix("S", S))
     covariance("[[Q, M], [Mᵀ, S]]", overlap_matrix(Q, M, S))
     return Q, M, S
 
@@ -72,7 +78,7 @@ def triangular_factor(rows: Any) -> Any:
     rows = np.array(rows)
     factor = np.zeros((len(rows), len(rows)), dtype=rows.dtype)
     for j, row in enumerate(rows):
-        square = row @ row + 1e-100  # A zero row must not divide by zero.
+        square = row @ row + TINY
         factor[j, j] = np.sqrt(square)
         for k in range(j + 1, len(rows)):
             share = rows[k] @ row / square

@@ -22,9 +22,10 @@ def _tasks(problem: Any) -> int:
 
 
 def _shares(schedule: Any) -> Array:
-    shares = _validate.instance("schedule", schedule, Schedule)["task"]
-    if shares.ndim != 2:
-        raise ValueError("task in schedule must hold rows of probabilities")
+    _validate.instance("schedule", schedule, Schedule)
+    if "task" not in schedule or schedule["task"].ndim != 2:
+        raise ValueError("schedule must hold a task, as rows of probabilities")
+    shares = schedule["task"]
     control.Simplex(shares.shape[1]).check("task", shares)
     return shares
 

@@ -11,7 +11,7 @@ import numpy as np
 from .._validate import Array
 from .averages import Averages
 from .overlaps import overlap_matrix
-from .units import g, g_prime
+from .units import g, g_prime, one_hot
 
 MAX_TERMS = 60_000
 
@@ -59,6 +59,17 @@ def update(
     error = head @ hidden - (label + noise)
     step = -(drawn @ eta) * head * g_prime(student, unit) * error
     return step, -np.outer(drawn * eta_head, hidden) * error
+
+
+def draw_and_update(
+    given: dict[str, Any], U: Any, task: Any, eta: Any, eta_head: Any, unit: str
+) -> dict[str, Any]:
+    """The `SGD` rule for several tasks; `given` is all that such a rule receives."""
+    drawn = one_hot(task, given["uniform"][0])
+    noise = given["sigma"] * given["normal"][0]
+    network = given["student"], given["teacher"], given["x"]["V"], U
+    step, dV = update(*network, drawn, eta, eta_head / given["N"], noise, unit)
+    return {"step": step, "V": dV}
 
 
 def check_size(K: int, U: Array) -> None:

@@ -10,10 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import control
-from .units import g, g_prime
-
-# Added to the variance of the field, so that a student with no weights just guesses.
-TINY = 1e-100
+from .units import TINY, g, g_prime
 
 
 def step(h: Any, teacher: Any, eta: Any) -> Any:

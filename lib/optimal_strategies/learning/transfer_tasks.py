@@ -9,10 +9,10 @@ import numpy as np
 from .. import _validate, control
 from . import saad_solla
 from .limits import Limited
-from .overlaps import checked, overlap_matrix
+from .overlaps import checked, matrix, overlap_matrix
 from .problem import Problem
 from .rule import SGD
-from .units import ACTIVATIONS, one_hot
+from .units import check_activation
 
 
 def _teachers(gamma: Any) -> Any:
@@ -54,14 +54,8 @@ def _template(K: int, unit: str) -> Problem:
     def errors(x: Any, gamma: Any) -> Any:
         return saad_solla.errors(overlap_matrix(*overlaps(x, gamma)), x["V"], U, unit)
 
-    def update(student: Any, teacher: Any, x: Any, N: Any, **given: Any) -> Any:
-        task, eta, eta_head = per_task(given)
-        drawn = one_hot(task, given["uniform"][0])
-        noise = given["sigma"] * given["normal"][0]
-        step, dV = saad_solla.update(
-            student, teacher, x["V"], U, drawn, eta, eta_head / N, noise, unit
-        )
-        return {"step": step, "V": dV}
+    def update(**given: Any) -> Any:
+        return saad_solla.draw_and_update(given, U, *per_task(given), unit)
 
     return Transfer(
         drift,
@@ -124,9 +118,9 @@ def transfer(
         The standard deviation of the label noise, on both tasks.
     activation : {"erf", "linear"}
     """
-    _validate.choice("activation", activation, *ACTIVATIONS)
+    check_activation(activation)
     share = _validate.number("target_share", target_share, 0.0, 1.0)
-    Q = np.atleast_2d(_validate.array("Q", Q))
+    Q = matrix("Q", Q)
     K = len(Q)
     M = np.zeros((K, 2)) if M is None else M
     return _template(K, activation).replace(

@@ -8,14 +8,14 @@ import numpy as np
 from .. import _validate, control
 from .._validate import Array
 from . import saad_solla
-from .limits import Limited, rate_shape
-from .overlaps import checked, covariance, overlap_matrix
+from .limits import WithTeachers, rate_shape, supplied
+from .overlaps import checked, covariance, matrix, overlap_matrix
 from .problem import Problem
 from .rule import SGD
-from .units import ACTIVATIONS, one_hot
+from .units import check_activation
 
 
-class TwoLayer(Limited):
+class TwoLayer(WithTeachers):
     """A problem that refuses impossible overlaps, rates and probabilities."""
 
     limits = dict.fromkeys(["eta", "eta_head", "sigma", "weights"], (0.0, np.inf))
@@ -24,8 +24,7 @@ class TwoLayer(Limited):
     def check(self) -> None:
         """See ``learning.Problem.check``."""
         super().check()
-        x0, task = self.x0, self.inputs.get("task")
-        checked(x0["Q"], x0["M"], self.inputs["S"])
+        task = self.inputs.get("task")
         if isinstance(task, control.Bounded):
             raise ValueError("task must be probabilities or a control.Simplex")
         if isinstance(task, np.ndarray):
@@ -56,14 +55,9 @@ def _continual(K: int, teacher_heads: Any, rates: Any, unit: str) -> Problem:
     def errors(x: Any, S: Any) -> Any:
         return saad_solla.errors(overlap_matrix(x["Q"], x["M"], S), x["V"], U, unit)
 
-    def update(student: Any, teacher: Any, x: Any, N: Any, **given: Any) -> Any:
-        drawn = one_hot(given["task"], given["uniform"][0])
-        eta, eta_head = both_rates(given["eta"], given.get("eta_head"))
-        noise = given["sigma"] * given["normal"][0]
-        step, dV = saad_solla.update(
-            student, teacher, x["V"], U, drawn, eta, eta_head / N, noise, unit
-        )
-        return {"step": step, "V": dV}
+    def update(**given: Any) -> Any:
+        rates = both_rates(given["eta"], given.get("eta_head"))
+        return saad_solla.draw_and_update(given, U, given["task"], *rates, unit)
 
     task = control.Simplex(T) if T > 1 else [1.0]
     inputs = {"task": task, "S": np.eye(P), "sigma": 0.0, "weights": np.full(T, 1 / T)}
@@ -131,7 +125,7 @@ def continual(
     With D fields in a task, the drift sums about T (K D)²/4 averages I4. More than
     60,000 are refused. Another `U`, or another shape, is traced and compiled anew.
     """
-    _validate.choice("activation", activation, *ACTIVATIONS)
+    check_activation(activation)
     if Q is None and M is None and V is None:
         S = covariance("S", [[1.0, 0.3], [0.3, 1.0]] if S is None else S, 2)
         if abs(np.diag(S) - 1).max() > 1e-6 or U is not None or activation != "erf":
@@ -141,14 +135,14 @@ def continual(
         Q, M, V, _ = after_first_task(min(max(S[0, 1], -1.0), 1.0)).values()
     Q, M, S = checked(Q, M, S)
     K, P = M.shape
-    U = np.eye(P) if U is None else np.atleast_2d(_validate.array("U", U))
+    U = np.eye(P) if U is None else matrix("U", U)
     U = _validate.array("U", U, shape=(None, P))
     T = _validate.integer("the number of rows of U", len(U), 1, 100)
-    V = _validate.array("V", np.atleast_2d(_validate.array("V", V)), shape=(T, K))
+    V = _validate.array("V", matrix("V", V), shape=(T, K))
     saad_solla.check_size(K, U)
-    rates = {"eta": eta} if eta_head is None else {"eta": eta, "eta_head": eta_head}
+    rates = {"eta": eta} | supplied(eta_head=eta_head)
     shapes = tuple((name, rate_shape(name, rate, T)) for name, rate in rates.items())
-    chosen = {k: v for k, v in (("task", task), ("weights", weights)) if v is not None}
+    chosen = supplied(task=task, weights=weights)
     return _continual(K, tuple(map(tuple, U)), shapes, activation).replace(
         x0={"Q": Q, "M": M, "V": V}, horizon=horizon, S=S, sigma=sigma, **rates | chosen
     )
@@ -187,7 +181,7 @@ def committee(
     memory grow as K⁴. Tracing and compiling take about two seconds at K = P = 10, and
     ten seconds and 1 GB at the limit, K = P = 15.
     """
-    _validate.choice("activation", activation, *ACTIVATIONS)
+    check_activation(activation)
     Q, M, S = checked(Q, M, S)
     return _committee(M.shape, activation).replace(
         x0={"Q": Q, "M": M}, horizon=horizon, S=S, eta=eta, sigma=sigma
@@ -209,7 +203,7 @@ def neuron(
     They must satisfy M² ≤ Q S. `eta` and the label noise `sigma` are numbers, schedules
     or ``control.Bounded``.
     """
-    _validate.choice("activation", activation, *ACTIVATIONS)
+    check_activation(activation)
     return _committee((), activation).replace(
         x0={"Q": Q, "M": M}, horizon=horizon, S=S, eta=eta, sigma=sigma
     )

@@ -8,7 +8,13 @@ import numpy as np
 from .. import _validate, control
 from ..control.scalars import Scalar
 
-ACTIVATIONS = ("erf", "linear")
+# Added to a variance that is zero for a student with no weights, before dividing by it.
+TINY = 1e-100
+
+
+def check_activation(activation: Any) -> str:
+    """`activation`, if it is the name of one."""
+    return _validate.choice("activation", activation, "erf", "linear")
 
 
 def is_traced(value: Any) -> bool:
@@ -16,7 +22,7 @@ def is_traced(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return any(map(is_traced, value))
     if isinstance(value, np.ndarray):
-        return bool(value.dtype == object)
+        return value.dtype == object and any(map(is_traced, value.flat))
     return isinstance(value, Scalar)
 
 
@@ -30,7 +36,7 @@ def numbers_or_traced(name: str, value: Any, *limits: float, **options: Any) -> 
 def g(h: Any, activation: str = "erf") -> Any:
     """The activation: erf(h/√2), or h if `activation` is "linear"."""
     h = numbers_or_traced("h", h, infinite=True)
-    if _validate.choice("activation", activation, *ACTIVATIONS) == "linear":
+    if check_activation(activation) == "linear":
         return h
     return control.erf(h * math.sqrt(0.5))
 
@@ -38,21 +44,22 @@ def g(h: Any, activation: str = "erf") -> Any:
 def g_prime(h: Any, activation: str = "erf") -> Any:
     """The slope of ``g``: √(2/π) exp(-h²/2), or 1 if `activation` is "linear"."""
     h = numbers_or_traced("h", h, infinite=True)
-    if _validate.choice("activation", activation, *ACTIVATIONS) == "linear":
+    if check_activation(activation) == "linear":
         return np.ones(np.shape(h))[()]
-    return math.sqrt(2 / math.pi) * np.exp(-0.5 * h * h)
+    with np.errstate(over="ignore"):
+        return math.sqrt(2 / math.pi) * np.exp(-0.5 * h * h)
 
 
 def one_hot(probabilities: Any, uniform: Any) -> Any:
     """A vector of zeros with a single 1, placed with the given `probabilities`.
 
-    `uniform` is a random number from [0, 1). An SGD rule draws its task this way.
+    There are at most 1000, and `uniform` is a random number from [0, 1). An SGD rule
+    draws its task this way.
     """
     probabilities = numbers_or_traced("probabilities", probabilities, shape=(None,))
     uniform = numbers_or_traced("uniform", uniform, 0.0, 1.0, below=True, shape=())
     if probabilities.dtype != object:
-        if not probabilities.size:
-            raise ValueError("probabilities must not be empty")
+        _validate.integer("the number of probabilities", len(probabilities), 1, 1000)
         control.Simplex(len(probabilities)).check("probabilities", probabilities[None])
     edges = np.cumsum(probabilities)[:-1]
     passed = [1.0, *(control.where(uniform >= edge, 1.0, 0.0) for edge in edges), 0.0]

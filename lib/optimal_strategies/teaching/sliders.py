@@ -2,6 +2,7 @@
 
 import gzip
 import html
+import inspect
 import itertools
 import json
 import math
@@ -44,7 +45,7 @@ class Slider:
     ) -> None:
         self.symbol = _validate.instance("symbol", symbol, str)
         self.meaning = _validate.instance("meaning", meaning, str)
-        stops = _validate.array("values", values, shape=(None,))
+        stops = _validate.array("values", values, -1e300, 1e300, shape=(None,))
         if len(stops) < 2 or len(set(stops)) < len(stops):
             raise ValueError("values must hold two or more numbers, all different")
         self.values: list[float] = np.asarray(values).tolist()
@@ -89,10 +90,15 @@ def explore(
         One for each argument of `update`.
     """
     _validate.instance("fig", fig, Figure)
+    _validate.function("update", update)
     if not sliders:
         raise ValueError("sliders must hold at least one name=Slider(...)")
     for name, slider in sliders.items():
         _validate.instance(name, slider, Slider)
+    try:
+        inspect.signature(update).bind(**sliders)
+    except TypeError as error:
+        raise TypeError(f"update must take one argument per slider: {error}") from None
     frames = math.prod(len(slider.values) for slider in sliders.values())
     if pictures.is_static() and frames > MAX_FRAMES:
         raise ValueError(f"sliders may have {MAX_FRAMES} combinations, not {frames}")

@@ -17,6 +17,11 @@ def source_root() -> Path:
     return packaged if packaged.is_dir() else package.parents[1]
 
 
+def chapters(root: Path) -> list[Path]:
+    """The notebooks of the book, relative to `root`."""
+    return sorted(path.relative_to(root) for path in root.glob("book/[a-z]*/*.ipynb"))
+
+
 def read_tree(root: Path, *names: str) -> dict[Path, bytes]:
     """The files at or below `names`, by their paths relative to `root`."""
     paths = (p for name in names for p in [root / name, *(root / name).rglob("*")])

@@ -13,6 +13,7 @@ from pybtex.backends.plaintext import Backend
 from pybtex.database import BibliographyData, parse_string
 from pybtex.style.formatting.plain import Style
 
+from . import sources
 from .edition import Edition
 from .markup import CITATION, tags
 from .refresh import keep_text_only
@@ -63,8 +64,7 @@ class Exporter:
 
     def chapters(self) -> list[Path]:
         """The notebooks, relative to the root."""
-        found = self.root.glob("book/[a-z]*/*.ipynb")
-        return sorted(path.relative_to(self.root) for path in found)
+        return sources.chapters(self.root)
 
     def export(self, chapter: Path, *, solutions: bool) -> bytes:
         """The notebook, with no output and nothing that points to another file."""

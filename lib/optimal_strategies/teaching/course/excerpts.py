@@ -10,6 +10,7 @@ from nbformat import NotebookNode
 
 from ..executed import default_cache, executed
 from ..markup import CAPTION, EQUATION, EXERCISE, TAG, label, tags
+from ..sources import chapters
 from ..standalone import LOCAL_LINK
 
 QUESTION = re.compile(r"^\*\*Try it\.\*\*.*?(?=^#|\Z)", re.MULTILINE | re.DOTALL)
@@ -57,7 +58,7 @@ class Excerpts:
         self._cache = default_cache(root)
         self._pieces: dict[str, tuple[str, Path]] = {}
         self._pictures: dict[Path, dict[str, str]] = {}
-        for path in sorted(root.glob("book/[a-z]*/*.ipynb")):
+        for path in map(root.joinpath, chapters(root)):
             cells = nbformat.read(path, as_version=4).cells
             chapter = re.match(r"# (?:Appendix )?(\w+)", cells[0].source)
             for name, text in _pieces(chapter[1] if chapter else "", cells):
