@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
 import numba
@@ -37,8 +37,17 @@ def map_threads(
     threads = min(numba.get_num_threads(), len(items))
     if threads <= 1:
         return [work(item, stop) for item in items]
-    with ThreadPoolExecutor(threads) as pool:
-        try:
-            return list(pool.map(lambda item: work(item, stop), items))
-        finally:
-            stop.set()
+    pool = ThreadPoolExecutor(threads)
+    try:
+        futures = [pool.submit(work, item, stop) for item in items]
+        return [_result(future) for future in futures]
+    finally:
+        stop.set()
+        pool.shutdown(cancel_futures=True)
+
+
+def _result(future: Future[Result]) -> Result:
+    # On Windows, Ctrl-C does not end a wait that has no time limit.
+    while not future.done():
+        wait([future], timeout=0.1)
+    return future.result()
