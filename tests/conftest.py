@@ -13,6 +13,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers", "compiled: too much arithmetic for `make test-uncompiled`"
+    )
+
+
 @pytest.fixture(scope="session")
 def reference():
     """Independently computed values: reference["navigation"]["finite_horizon"], ..."""

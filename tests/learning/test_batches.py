@@ -19,6 +19,7 @@ def test_a_batch_is_a_smaller_rate(eta, B):
     )
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize("method", ["overlaps", "weights"])
 def test_sgd_follows_the_equations(method):
     problem = learning.minibatch(**COMMITTEE, horizon=4, eta=2)

@@ -64,6 +64,7 @@ def test_defaults_are_those_of_the_seminar(cases):
     assert mixed.cost == pytest.approx(expected["mixed"], abs=1e-8)
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize("name", OPTIMAL)
 def test_default_solve_reaches_the_reference_optimum(cases, name):
     problem = build(cases[name])[0]
@@ -92,11 +93,13 @@ def test_the_best_order_is_easy_hard_easy_with_a_short_mixed_stretch():
     assert 0 < block_cost(problem, 1.418 / 3) - best.cost < 1e-5
 
 
+@pytest.mark.compiled
 def test_easy_to_hard_is_best_once_the_rate_is_free():
     best = control.solve(learning.curriculum(eta=control.Bounded(0, 10)))
     assert np.allclose(best.schedule["hard"], np.arange(100) >= 50, 0, 1e-6)
 
 
+@pytest.mark.compiled
 def test_a_long_run_with_a_free_rate_beats_easy_to_hard_slightly():
     problem = learning.curriculum(eta=control.Bounded(0, 10), horizon=20)
     school = problem.replace(hard=learning.hard_block(problem, 1))
@@ -106,6 +109,7 @@ def test_a_long_run_with_a_free_rate_beats_easy_to_hard_slightly():
     assert 0.001 < gain < 0.005
 
 
+@pytest.mark.compiled
 def test_sgd_resolves_the_ranking_of_the_orders():
     problem = learning.curriculum()
     orders = [learning.hard_block(problem, before) for before in (0, 1, 0.47)]
@@ -115,6 +119,7 @@ def test_sgd_resolves_the_ranking_of_the_orders():
     assert (gains.mean > 4 * gains.stderr).all()
 
 
+@pytest.mark.compiled
 def test_sgd_follows_the_equations_with_ridge_and_changing_rates(cases):
     problem, schedule = build(cases["ridge_three_rates"])
     theory = control.evaluate(problem, schedule, times=6)
@@ -124,6 +129,7 @@ def test_sgd_follows_the_equations_with_ridge_and_changing_rates(cases):
         assert found.agrees_with(theory[name][1:]), name
 
 
+@pytest.mark.compiled
 def test_sgd_on_the_weights_agrees_too():
     problem = learning.curriculum(horizon=2.0, hard=0.5, eta=1.0, ridge=0.05)
     run = learning.simulate(problem, N=400, runs=20, method="weights", times=2)

@@ -61,6 +61,7 @@ def test_defaults_are_those_of_the_authors(cases):
     assert cost == pytest.approx(cases["constant_0.3"]["error"], abs=1e-8)
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize("name", ["notebook_0.1", "notebook_0.3"])
 def test_default_solve_reaches_the_reference_optimum(cases, name):
     case = cases[name]
@@ -71,6 +72,7 @@ def test_default_solve_reaches_the_reference_optimum(cases, name):
     assert expected - 1e-5 <= control.solve(problem, 1).cost <= expected + 1e-8
 
 
+@pytest.mark.compiled
 def test_the_best_noise_starts_high_only_when_there_is_time_to_spare():
     long, short = (control.solve(learning.denoising(horizon=h), 20) for h in (0.8, 0.4))
     assert long.schedule["noise"][0] > 0.7 and long.schedule["noise"][-1] < 0.1
@@ -92,6 +94,7 @@ def test_the_complete_cost_is_the_squared_error_of_a_real_network():
     assert learning.Estimate.of((miss**2).sum(axis=1)).agrees_with(problem.cost())
 
 
+@pytest.mark.compiled
 def test_sgd_follows_the_complete_equations():
     problem = uneven(eta=1.5, horizon=0.6, N=1500)
     schedule = control.Schedule([0.2, 0.4], noise=[0.6, 0.1])
@@ -103,6 +106,7 @@ def test_sgd_follows_the_complete_equations():
         assert final.agrees_with(theory.final[part]), part
 
 
+@pytest.mark.compiled
 def test_sgd_resolves_the_terms_that_the_default_leaves_out():
     problem = learning.denoising(noise=0.3)
     run = learning.simulate(problem, runs=10, times=2)

@@ -60,11 +60,13 @@ def test_default_solve_reaches_the_reference_optimum(cases, name):
     assert constant.cost == pytest.approx(expected["error"], abs=1e-8)
 
 
+@pytest.mark.compiled
 def test_a_tuned_learning_rate_leaves_dropout_nothing_to_do():
     best = control.solve(learning.dropout(eta=control.Bounded(0, 5)), 20)
     assert np.allclose(best.schedule["keep"], 1) and best.cost < 0.016
 
 
+@pytest.mark.compiled
 def test_sgd_confirms_that_the_schedule_beats_the_best_constant():
     problem = learning.dropout()
     schedules = [control.solve(problem, n, starts=1).schedule for n in (1, 50)]
@@ -90,6 +92,7 @@ def test_the_drift_is_a_mean_over_masked_committees(activation, seed, keep):
         assert np.allclose(found[part], expected[part], 0, 1e-12)
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize("method, N", [("overlaps", 4000), ("weights", 300)])
 def test_sgd_follows_the_equations(cases, method, N):
     problem, schedule = build(cases["K3_M2_asymmetric"])

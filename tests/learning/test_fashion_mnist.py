@@ -172,6 +172,7 @@ def test_the_script_makes_the_shipped_subset(tmp_path, monkeypatch):
         assert same(learning.Images(**archive), learning.load_fashion_mnist())
 
 
+@pytest.mark.compiled
 @needs_full_set
 def test_the_same_code_learns_from_the_full_set():
     tasks = learning.mix_tasks(learning.load_fashion_mnist(DEBIAN), 0.3, validation=50)

@@ -31,6 +31,7 @@ def test_intermediate_similarity_is_worst(horizon):
     assert max(forgotten) > 10 * max(forgotten[0], forgotten[-1])
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize("gamma", [0.1, 0.6, 0.9])
 def test_sgd_forgets_as_predicted(gamma):
     problem = second_task(gamma)
@@ -45,6 +46,7 @@ def test_similar_tasks_borrow_the_old_unit():
     assert GAMMAS[np.argmin(alignment)] == 0.6
 
 
+@pytest.mark.compiled
 def test_the_start_state_decides_where_forgetting_peaks():
     assert GAMMAS[with_new_head([0, 1], 25).argmax()] == 0.7
     assert GAMMAS[with_new_head([0.5, 0.5], 25).argmax()] == 0.1

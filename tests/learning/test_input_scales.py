@@ -16,6 +16,7 @@ def test_a_rate_per_block_undoes_the_variances(activation, rho, strong, eta):
     assert control.evaluate(scaled).cost == pytest.approx(control.evaluate(white).cost)
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize("activation", ["erf", "linear"])
 @pytest.mark.parametrize("method", ["overlaps", "weights"])
 def test_sgd_follows_the_equations(activation, method):

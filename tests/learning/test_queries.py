@@ -26,6 +26,7 @@ def test_the_drift_is_the_mean_step_over_all_candidates(Q, cosine, s):
     assert found["labels"] == pytest.approx(weight.sum())
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize("method", ["overlaps", "weights"])
 def test_sgd_follows_the_equations_and_buys_the_budgeted_labels(method):
     problem = learning.active(horizon=8)
@@ -36,6 +37,7 @@ def test_sgd_follows_the_equations_and_buys_the_budgeted_labels(method):
     assert abs(run["labels"].mean[1] - 2.5) < 4 * run["labels"].stderr[1]
 
 
+@pytest.mark.compiled
 def test_selected_labels_beat_as_many_random_ones():
     eta = control.Bounded(0, 10)
     chosen = control.solve(learning.active(50, eta, query=0.2), intervals=1)

@@ -15,6 +15,7 @@ def cost(problem, schedule):
     return control.evaluate(problem, schedule).cost
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize("index", range(6))
 def test_reference_baselines_and_optima(reference, index):
     case = reference["continual"]["control_problems"][index]
@@ -48,6 +49,7 @@ def test_the_focus_may_last_for_ever_or_not_at_all():
     assert learning.focus_then_revise(swapped).durations.tolist() == [0, 25]
 
 
+@pytest.mark.compiled
 def test_the_best_share_beats_a_scan():
     problem = default()
     best = cost(problem, learning.best_share(problem))

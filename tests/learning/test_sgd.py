@@ -82,6 +82,7 @@ def replay():
     return learning.continual(horizon=3, task=[0.3, 0.7], sigma=0.2, eta_head=0.5)
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize(
     "model, N",
     [(replay, 4), (replay, 9), (two_scales, 12), (batches, 8), (reads_its_state, 10)],
@@ -98,6 +99,7 @@ def test_the_two_methods_agree_in_distribution_at_small_N(model, N):
         assert np.min(test.pvalue) > 1e-3
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize("method", METHODS)
 def test_a_linear_neuron_has_its_exact_mean_at_small_N(method):
     N, eta, sigma = 5, 0.5, 0.3
@@ -109,6 +111,7 @@ def test_a_linear_neuron_has_its_exact_mean_at_small_N(method):
     assert run.cost.agrees_with(error)
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize("method, N", [("overlaps", 5000), ("weights", 400)])
 @pytest.mark.parametrize("model", [replay, two_scales])
 def test_sgd_follows_the_equations_under_a_schedule(model, method, N):
@@ -123,6 +126,7 @@ def test_sgd_follows_the_equations_under_a_schedule(model, method, N):
         assert run[name].agrees_with(theory[name]), name
 
 
+@pytest.mark.compiled
 def test_the_scatter_of_single_runs_shrinks_as_one_over_root_N():
     problem, sizes = replay(), [30, 300, 3000]
     theory = control.evaluate(problem, times=11)["Q"]

@@ -19,6 +19,7 @@ def test_it_is_continual_learning_with_all_the_weight_on_the_new_task(gamma, p):
     assert control.evaluate(ours).cost == pytest.approx(control.evaluate(theirs).cost)
 
 
+@pytest.mark.compiled
 def test_sgd_follows_the_equations():
     problem = learning.transfer(
         horizon=4, eta_source=1, eta_head=0.4, sigma=0.2, **START
