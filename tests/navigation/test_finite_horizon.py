@@ -119,6 +119,17 @@ def test_boundary_falls_to_the_stationary_threshold(log_z, log_D, log_v0, log_to
     assert gain == pytest.approx(best.speed / D, abs=1e-12 * v0 / D)
 
 
+def test_a_window_that_just_overtakes_the_front_is_widened():
+    # At a few of these costs, one step leaves the window wider than the threshold.
+    for z in (0.10379125, 0.1038385, 0.132661, 0.1629955, 0.2695915):
+        plan = solve_finite_horizon(Beetle(x_c=z), 10.0, 1e-4)
+        assert plan.steps < 100
+
+
+def test_long_steps_are_stable_at_small_costs():
+    assert solve_finite_horizon(Beetle(x_c=0.002), 100.0).steps < 120
+
+
 def test_a_long_horizon_costs_nothing_more():
     usual, huge = (solve_finite_horizon(Beetle(), t_f) for t_f in (10, 1e200))
     assert huge.steps == usual.steps

@@ -27,9 +27,11 @@ SIGMA, FRONT, WIDTH, PREMIUM = range(4)
 STENCIL = 6
 MAX_STEPS = 20_000
 
+Rates = tuple[float, float]
 Weights = tuple[float, float, float, float]
 
-_inlined = kernel(forceinline=True, fastmath={"contract"})
+# Without numba's runtime, a call does not count references to its arrays.
+_inlined = kernel(forceinline=True, fastmath={"contract"}, _nrt=False)
 
 
 @functools.cache
@@ -73,18 +75,31 @@ def _polynomial_through(table: Array, last: int, sigma: float, row: Array) -> No
 
 
 @_inlined
-def _backward_difference(table: Array, last: int, sigma: float, past: Array) -> float:
-    """Return `rate` and fill `past`, so that d(row)/dσ = rate * row - past at σ."""
-    first, rate = last + 2 - STENCIL, 0.0
+def _backward_difference(
+    z: float, table: Array, last: int, sigma: float, past: Array
+) -> Rates:
+    """Fill `past` so that d(row)/dσ = rate * row - past at σ; returns the two rates.
+
+    The first is that of K, and the second that of the window. Moving the front changes
+    K in proportion to 1 - e^(-τ), which starts as z/2 + σ², so the window's past is
+    weighted likewise. Otherwise long steps are unstable at small z.
+    """
+    first, rate, window_rate = last + 2 - STENCIL, 0.0, 0.0
+    front, width, per_lever = 0.0, 0.0, 1 / (z / 2 + sigma**2)
     for k in range(len(past)):
         past[k] = 0.0
     for i in range(STENCIL - 1):
-        nearness = 1 / (sigma - table[first + i, SIGMA])
-        rate += nearness
-        weight = nearness * _weight(table, first, STENCIL - 1, i, sigma)
+        then = table[first + i, SIGMA]
+        weight = _weight(table, first, STENCIL - 1, i, sigma) / (sigma - then)
+        rate += weight
         for k in range(len(past)):
             past[k] += weight * table[first + i, k]
-    return rate
+        weight *= (z / 2 + then**2) * per_lever
+        window_rate += weight
+        front += weight * table[first + i, FRONT]
+        width += weight * table[first + i, WIDTH]
+    past[FRONT], past[WIDTH] = front, width
+    return rate, window_rate
 
 
 @_inlined
@@ -96,17 +111,17 @@ def _window(z: float, sigma: float, depth: float) -> float:
 
 @_inlined
 def _equations(
-    z: float, gained: float, row: Array, rate: float, past: Array
+    z: float, gained: float, row: Array, rates: Rates, past: Array
 ) -> tuple[Weights, float, float]:
     """What the front of `row` fixes, where `gained` is 1 - e^(-τ) - z/2.
 
     These are the weights of the four matrices of `galerkin`, the flux of K through the
     front, and the part of J(a) - J(0) + z that is not due to K.
     """
-    a, width = row[FRONT], row[WIDTH]
+    (rate, window_rate), a, width = rates, row[FRONT], row[WIDTH]
     diffusion = 8 * row[SIGMA] / width**2
-    shift = 2 * (rate * a - past[FRONT]) / width
-    stretch = 2 * (rate * width - past[WIDTH]) / width
+    shift = 2 * (window_rate * a - past[FRONT]) / width
+    stretch = 2 * (window_rate * width - past[WIDTH]) / width
     sine, cosine = math.sin(a / 2), math.cos(a / 2)
     flux = diffusion * width * (z / 2 + gained) * sine * cosine
     return (
@@ -149,6 +164,13 @@ def _substitute(work: Array, row: Array) -> None:
 
 
 @_inlined
+def _legendre(k: int, x: float, p: float, before: float) -> float:
+    """P_k(x) from the two before it, neither of which waits for the division."""
+    share = 1 - 1 / k
+    return (1 + share) * x * p - share * before
+
+
+@_inlined
 def _widen(old: Array, new: Array, gauss: Array) -> None:
     """Express the premium of the row `old` on the whole of [0, a]."""
     modes = len(old) - PREMIUM
@@ -160,19 +182,19 @@ def _widen(old: Array, new: Array, gauss: Array) -> None:
         slope, p, before = 0.0, 1.0, 0.0
         for k in range(1, modes):
             slope += old[PREMIUM + k] * p
-            p, before = ((2 * k - 1) * x * p - (k - 1) * before) / k, p
+            p, before = _legendre(k, x, p, before), p
         x = 1 - (1 - x) * old[WIDTH] / old[FRONT]
         p, before = x, 1.0
         for k in range(2, modes):
             new[PREMIUM + k] += (k - 0.5) * gauss[1, node] * slope * p
-            p, before = ((2 * k - 1) * x * p - (k - 1) * before) / k, p
+            p, before = _legendre(k, x, p, before), p
 
 
 @_inlined
 def _newton(
     z: float,
     row: Array,
-    rate: float,
+    rates: Rates,
     past: Array,
     bands: Array,
     work: Array,
@@ -180,12 +202,12 @@ def _newton(
 ) -> None:
     """Move the front of `row` by one Newton step towards value matching."""
     a, width = row[FRONT], row[WIDTH]
-    nudge = 1e-6 * min(a, width + abs(a - past[FRONT] / rate))
+    nudge = 1e-6 * min(a, width + abs(a - past[FRONT] / rates[1]))
     nudged[SIGMA], nudged[FRONT] = row[SIGMA], a - nudge
     nudged[WIDTH] = a - nudge if width == a else width
     gained = -(1 - z / 2) * math.expm1(-(row[SIGMA] ** 2))
-    weights, flux, here = _equations(z, gained, row, rate, past)
-    nudged_weights, nudged_flux, there = _equations(z, gained, nudged, rate, past)
+    weights, flux, here = _equations(z, gained, row, rates, past)
+    nudged_weights, nudged_flux, there = _equations(z, gained, nudged, rates, past)
     # An elimination mostly waits for its divisions, so two are quicker side by side.
     modes, own_work, nudged_work = bands.shape[1], work[0], work[1]
     for k in range(modes - 1, -1, -1):
@@ -222,8 +244,11 @@ def march(
     row[SIGMA], row[WIDTH] = sigma, _window(z, sigma, depth)
     row[FRONT] = math.pi - 2 * steepness * sigma
     for _ in range(12):
-        past[FRONT], past[WIDTH] = (row[FRONT] + math.pi) / sigma, row[WIDTH] / sigma
-        _newton(z, row, 2 / sigma, past, bands, work, spare)
+        a = row[FRONT]
+        past[FRONT], past[WIDTH] = (a + math.pi) / sigma, row[WIDTH] / sigma
+        _newton(z, row, (2 / sigma, 2 / sigma), past, bands, work, spare)
+        if abs(row[FRONT] - a) < 0.01 * tol:
+            break
     for i in range(STENCIL):
         share = i / (STENCIL - 1)
         for k in range(columns):
@@ -231,7 +256,7 @@ def march(
         table[i, FRONT] += math.pi * (1 - share)
 
     last, step, tail = STENCIL - 1, sigma / (STENCIL - 1), 0.0
-    premium_scale = min(1.0, 30 * z)
+    premium_scale = min(1.0, 100 * z)
     for _ in range(MAX_STEPS):
         if table[last, SIGMA] >= end:
             break
@@ -240,19 +265,22 @@ def march(
         sigma = table[last, SIGMA] + step
         _polynomial_through(table, last, sigma, guess)
         width = _window(z, sigma, depth)
-        if table[last, WIDTH] < table[last, FRONT] and width >= guess[FRONT]:
-            for i in range(last + 1 - STENCIL, last + 1):
-                _widen(table[i], table[i + STENCIL], gauss)
+        whole = table[last, WIDTH] == table[last, FRONT]
+        if not whole and width >= guess[FRONT]:
+            # The older rows are too narrow to widen well, so take closer ones.
+            step /= 2
+            for i in range(STENCIL):
+                _polynomial_through(table, last, table[last, SIGMA] - i * step, spare)
+                _widen(spare, table[last + STENCIL - i], gauss)
             last += STENCIL
             continue
-        whole = table[last, WIDTH] == table[last, FRONT]
         row[SIGMA], row[FRONT] = sigma, guess[FRONT]
         row[WIDTH] = guess[FRONT] if whole else width
-        rate = _backward_difference(table, last, sigma, past)
-        _newton(z, row, rate, past, bands, work, spare)
+        rates = _backward_difference(z, table, last, sigma, past)
+        _newton(z, row, rates, past, bands, work, spare)
 
         # The distance from the extrapolated guess measures the error of the step.
-        error = abs(row[FRONT] - guess[FRONT]) / (30 * min(1.0, guess[FRONT]))
+        error = abs(row[FRONT] - guess[FRONT]) / (100 * min(1.0, guess[FRONT]))
         for k in range(PREMIUM, columns):
             size = premium_scale * max(1, k - PREMIUM)
             error += abs(row[k] - guess[k]) / size
@@ -261,7 +289,7 @@ def march(
             for k in range(columns):
                 table[last, k] = row[k]
             tail = max(tail, (abs(row[-1]) + abs(row[-2])) / (columns * premium_scale))
-            step *= min(1.2, (tol / error) ** 0.08)
+            step *= min(1.2, (tol / error) ** 0.125)
         else:
             step *= 0.7
     return table[: last + 1].copy(), tail
@@ -279,7 +307,7 @@ def evaluate(table: Array, last: Array, sigma: Array, theta: Array) -> Array:
         premium = row[PREMIUM] + row[PREMIUM + 1] * x
         p, before = x, 1.0
         for k in range(2, len(row) - PREMIUM):
-            after = ((2 * k - 1) * x * p - (k - 1) * before) / k
+            after = _legendre(k, x, p, before)
             premium += row[PREMIUM + k] * (after - before) / (2 * k - 1)
             p, before = after, p
         found[0, i], found[1, i] = row[FRONT], premium
