@@ -1,7 +1,9 @@
 """Many runs of finite-N SGD under one schedule, with standard errors."""
 
+import functools
 import numbers
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -37,17 +39,23 @@ class Plan(NamedTuple):
     rows: Any
 
 
-def _plans(line: Timeline, N: int, reports: Any, longest: int) -> list[Plan]:
-    """A run cut at the switches and `reports`, in plans of at most `longest` steps."""
+def _planner(
+    line: Timeline, N: int, reports: Any, longest: int
+) -> Callable[[int], Plan]:
+    """Plans for the `longest` steps from a given one, cut at switches and `reports`."""
     switches = np.rint(line.edges * N).astype(np.int64)
-    pauses = np.arange(longest, switches[-1], longest)
-    ends = np.unique(np.concatenate([switches, reports, pauses]))
-    counts = np.diff(ends, prepend=0)
-    table = line.table[np.searchsorted(switches[1:-1], ends - counts, side="right")]
-    columns = table, counts, np.searchsorted(reports, ends)
-    cuts = np.searchsorted(ends, pauses, side="right")
-    parts = zip(*(np.split(column, cuts) for column in columns), strict=True)
-    return [Plan(line.slots, *part) for part in parts]
+    cuts = np.union1d(switches, reports)
+
+    @functools.lru_cache(maxsize=64)
+    def plan_from(first: int) -> Plan:
+        last = min(first + longest, cuts[-1])
+        within = slice(*cuts.searchsorted([first + (first > 0), last]))
+        ends = np.append(cuts[within], last)
+        counts = np.diff(ends, prepend=first)
+        table = line.table[switches[1:-1].searchsorted(ends - counts, side="right")]
+        return Plan(line.slots, table, counts, reports.searchsorted(ends))
+
+    return plan_from
 
 
 class _Custom:
@@ -220,12 +228,12 @@ def simulate(
             f"runs × times × entries of the state must be at most {MAX_STORED:,}"
         )
     trainer = _trainer(problem, line, N, method)
-    longest = max(OPERATIONS_PER_CALL // (trainer.operations + 100), reports[-1] >> 16)
-    plans = _plans(line, N, reports, longest + 1)
+    longest = OPERATIONS_PER_CALL // (trainer.operations + 100) + 1
+    plan_from = _planner(line, N, reports, longest)
 
     def work(rng: np.random.Generator, stop: threading.Event) -> Array:
         network, states = trainer.start(rng), np.zeros((len(reports), size))
-        for plan in plans:
+        for plan in map(plan_from, range(0, reports[-1], longest)):
             if stop.is_set():
                 break
             trainer.train(network, plan, states)
