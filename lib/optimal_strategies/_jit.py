@@ -49,6 +49,11 @@ def _cache_folder() -> str | None:
     return str(folder)
 
 
+def inlined(function: F) -> F:
+    """A part of a kernel's inner loop. It cannot allocate, so counts no references."""
+    return kernel(forceinline=True, fastmath={"contract"}, _nrt=False)(function)
+
+
 @overload
 def kernel(function: F, /) -> F: ...
 @overload

@@ -13,9 +13,9 @@ from .imperfect import best_threshold as best_threshold
 from .imperfect import break_even_noise as break_even_noise
 from .imperfect import critical_cost as critical_cost
 from .imperfect import perceived_threshold_speed as perceived_threshold_speed
+from .imperfect import threshold_speed as threshold_speed
 from .infinite_horizon import InfiniteHorizon as InfiniteHorizon
 from .infinite_horizon import solve_infinite_horizon as solve_infinite_horizon
-from .infinite_horizon import threshold_speed as threshold_speed
 from .lattice import LatticePlan as LatticePlan
 from .lattice import solve_lattice as solve_lattice
 from .model import Beetle as Beetle

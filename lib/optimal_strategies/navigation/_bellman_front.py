@@ -20,7 +20,7 @@ import math
 import numpy as np
 from numpy.polynomial import legendre
 
-from .._jit import kernel
+from .._jit import inlined, kernel
 from .._validate import Array
 
 SIGMA, FRONT, WIDTH, PREMIUM = range(4)
@@ -29,9 +29,6 @@ MAX_STEPS = 20_000
 
 Rates = tuple[float, float]
 Weights = tuple[float, float, float, float]
-
-# Without numba's runtime, a call does not count references to its arrays.
-_inlined = kernel(forceinline=True, fastmath={"contract"}, _nrt=False)
 
 
 @functools.cache
@@ -50,7 +47,7 @@ def galerkin(modes: int) -> tuple[Array, Array]:
     return bands, np.array([x, weights])
 
 
-@_inlined
+@inlined
 def _weight(table: Array, first: int, count: int, i: int, sigma: float) -> float:
     """Lagrange's polynomial at σ, for the `i`-th of `count` rows from `first` on."""
     above = below = 1.0
@@ -61,7 +58,7 @@ def _weight(table: Array, first: int, count: int, i: int, sigma: float) -> float
     return above / below
 
 
-@_inlined
+@inlined
 def _polynomial_through(table: Array, last: int, sigma: float, row: Array) -> None:
     """Fill `row` from the polynomial in σ through the stencil that ends at `last`."""
     first = last + 1 - STENCIL
@@ -74,7 +71,7 @@ def _polynomial_through(table: Array, last: int, sigma: float, row: Array) -> No
     row[SIGMA] = sigma
 
 
-@_inlined
+@inlined
 def _backward_difference(
     z: float, table: Array, last: int, sigma: float, past: Array
 ) -> Rates:
@@ -102,14 +99,14 @@ def _backward_difference(
     return rate, window_rate
 
 
-@_inlined
+@inlined
 def _window(z: float, sigma: float, depth: float) -> float:
     """How far behind the front the premium has fallen by the factor e^(-depth)."""
     speed = 2 * math.sqrt(z * (2 - z)) / (z + (2 - z) * sigma**2)
     return 4 * depth * sigma / (math.sqrt(speed**2 + 4 * depth) + speed)
 
 
-@_inlined
+@inlined
 def _equations(
     z: float, gained: float, row: Array, rates: Rates, past: Array
 ) -> tuple[Weights, float, float]:
@@ -131,7 +128,7 @@ def _equations(
     )
 
 
-@_inlined
+@inlined
 def _entry(bands: Array, weights: Weights, k: int, diagonal: int) -> float:
     total = weights[0] * bands[0, k, diagonal]
     for term in range(1, 4):
@@ -139,7 +136,7 @@ def _entry(bands: Array, weights: Weights, k: int, diagonal: int) -> float:
     return total
 
 
-@_inlined
+@inlined
 def _eliminate(
     bands: Array, weights: Weights, k: int, load: float, work: Array
 ) -> None:
@@ -154,7 +151,7 @@ def _eliminate(
     work[k, 2] = (load - above2 * free2 - above1 * free1) * pivot
 
 
-@_inlined
+@inlined
 def _substitute(work: Array, row: Array) -> None:
     """Read the coefficients of K off the eliminated equations, from the bottom up."""
     one_back = two_back = 0.0
@@ -163,14 +160,14 @@ def _substitute(work: Array, row: Array) -> None:
         row[PREMIUM + k], one_back, two_back = found, found, one_back
 
 
-@_inlined
+@inlined
 def _legendre(k: int, x: float, p: float, before: float) -> float:
     """P_k(x) from the two before it, neither of which waits for the division."""
     share = 1 - 1 / k
     return (1 + share) * x * p - share * before
 
 
-@_inlined
+@inlined
 def _widen(old: Array, new: Array, gauss: Array) -> None:
     """Express the premium of the row `old` on the whole of [0, a]."""
     modes = len(old) - PREMIUM
@@ -190,7 +187,7 @@ def _widen(old: Array, new: Array, gauss: Array) -> None:
             p, before = _legendre(k, x, p, before), p
 
 
-@_inlined
+@inlined
 def _newton(
     z: float,
     row: Array,

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._dice import Dice, roll
-from .._jit import kernel
+from .._jit import inlined, kernel
 from .._validate import Array
 from ._walk_lanes import (
     ELAPSED,
@@ -45,7 +45,6 @@ from ._walk_step import (
     THETA,
     Single,
     Words,
-    inlined,
     tilt_of,
     uniform_of,
 )

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from .._jit import inlined
 from ._walk_setup import Senses
 from ._walk_step import (
     CLEARANCE,
@@ -30,7 +31,6 @@ from ._walk_step import (
     Words,
     cosine_deficit,
     crossing_fraction,
-    inlined,
     reach_of,
     tilt_of,
 )

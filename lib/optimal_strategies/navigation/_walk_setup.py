@@ -43,11 +43,11 @@ class Rule(NamedTuple):
 
 
 def senses_of(model: Model) -> Senses:
-    D_seen, k, _, _, share = split(model)
+    D_seen, kappa, _, _, share = split(model)
     slip = 0.0, 0.0
     if isinstance(model, ExecutionError):
         slip = model.delta, model.correlation_time
-    return Senses(D_seen / share**2, share, k * k * D_seen, *slip)
+    return Senses(D_seen / share**2, share, kappa**2 * D_seen, *slip)
 
 
 @kernel

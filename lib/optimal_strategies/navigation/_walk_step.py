@@ -18,7 +18,7 @@ import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 from numpy.typing import NDArray
 
-from .._jit import kernel
+from .._jit import inlined
 
 Single = NDArray[np.float32]
 Words = NDArray[np.uint32]
@@ -48,9 +48,6 @@ _SERIES = (
     .coef[::-1]
     .astype(np.float32)
 )
-
-# Without numba's runtime, a call does not count references to its arrays.
-inlined = kernel(forceinline=True, fastmath={"contract"}, _nrt=False)
 
 
 @functools.cache

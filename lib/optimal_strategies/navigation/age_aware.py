@@ -3,7 +3,7 @@
 Let u be D_hidden times the time left until the oldest age, and U the value of the rest
 of the cycle, scaled up by the factor that the hidden part has cost so far. Then
 
-    min(k² ∂U/∂u - U'' + k² U - cos θ + exp(-u), U) = 0,    U = 0 at u = 0,
+    min(κ² ∂U/∂u - U'' + κ² U - cos θ + exp(-u), U) = 0,    U = 0 at u = 0,
 
 in the variables of `imperfect`. The speed does not appear. One march in u therefore
 serves: it ends where U at θ = 0 reaches the cost z, and there the speed is v0 exp(-u).
@@ -32,15 +32,15 @@ _NODES_PER_STEP = 2
 
 @kernel
 def _march(
-    k: float, u_max: float, width: float, steps: int, nodes: int
+    kappa: float, u_max: float, width: float, steps: int, nodes: int
 ) -> tuple[Array, Array]:
     """U at θ = 0 and the threshold, at each of ``steps + 1`` values of u.
 
     Backward differences of second order in u, on `nodes` intervals of [0, `width`].
     """
     h, du = width / nodes, u_max / steps
-    inertia = (k * h) ** 2 / du
-    diagonal = 2 + (k * h) ** 2 + 1.5 * inertia
+    inertia = (kappa * h) ** 2 / du
+    diagonal = 2 + (kappa * h) ** 2 + 1.5 * inertia
     # Eliminating outwards from θ = 0, a mirror, leaves U[i] = free[i] + link[i] U[i+1].
     link, loss = np.empty(nodes), np.empty(nodes)
     for i in range(nodes):
@@ -68,14 +68,16 @@ def _march(
     return values, thresholds
 
 
-def _refine(z: float, k: float, u_max: float, tol: float) -> tuple[float, Array, Array]:
+def _refine(
+    z: float, kappa: float, u_max: float, tol: float
+) -> tuple[float, Array, Array]:
     """The u at which the march ends, then a grid of u and the thresholds on it."""
     # The perfect beetle's threshold at the same speed is wider than ours; this is too.
     width = math.pi * math.sqrt(-math.expm1(-u_max))
     coarse, error_before = None, math.inf
     for steps in _STEPS:
         grid = np.linspace(0, u_max, steps + 1)
-        values, thresholds = _march(k, u_max, width, steps, _NODES_PER_STEP * steps)
+        values, thresholds = _march(kappa, u_max, width, steps, _NODES_PER_STEP * steps)
         end = float(np.interp(z, np.maximum.accumulate(values), grid))
         if coarse is not None:
             # U is convex in the speed, so its relative change bounds that of the loss.
@@ -126,10 +128,10 @@ def solve_age_aware(model: Model, tol: float = 1e-6) -> AgeAware:
     tol : float
         Bound on the error of the speed, in units of v0; from 1e-7 to 1e-2.
     """
-    D_seen, k, v0, z, share = split(model)
+    D_seen, kappa, v0, z, share = split(model)
     tol = _validate.number("tol", tol, 1e-7, 1e-2)
     constant = best_threshold(model)
-    if constant.speed == 0 or z < 1e-200 or k < 1e-8:
+    if constant.speed == 0 or z < 1e-200 or kappa < 1e-8:
         max_age = math.inf if z else 0.0
         return AgeAware(constant.speed, max_age, constant.policy)
 
@@ -138,11 +140,11 @@ def solve_age_aware(model: Model, tol: float = 1e-6) -> AgeAware:
         1e-15 - math.log(constant.speed / v0),
         without_senses(model).D * best_periodic(model).period,
     )
-    end, grid, thresholds = _refine(z, k, u_max, tol)
+    end, grid, thresholds = _refine(z, kappa, u_max, tol)
 
     # The threshold closes like a square root, so the knots crowd towards the end.
     left = np.linspace(1, 0, _KNOTS) ** 2
     seen = np.sqrt(np.interp(end * left, grid, thresholds**2))
-    max_age = end / (k * k * D_seen)
+    max_age = end / (kappa * kappa * D_seen)
     policy = AgeThreshold(max_age * (1 - left), seen / share)
     return AgeAware(v0 * math.exp(-end), max_age, policy)

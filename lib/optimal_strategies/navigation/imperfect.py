@@ -1,10 +1,10 @@
-"""The best constant threshold for a beetle with imperfect senses.
+"""Constant thresholds for a beetle whose senses may be imperfect.
 
 Every such beetle heads, on average, like one whose heading has a seen part and an
-independent hidden part. With b the threshold on the seen part and k² the ratio of the
+independent hidden part. With b the threshold on the seen part and κ² the ratio of the
 hidden diffusion coefficient to the seen one, a cycle gains the distance
 
-    G(b) = (1 - cos b / cosh kb) / (1 + k²)
+    G(b) = (1 - cos b / cosh κb) / (1 + κ²)
 
 in units of v0/D_seen, and lasts b²/2 in units of 1/D_seen.
 """
@@ -29,7 +29,7 @@ class Split(NamedTuple):
     """A model's heading, split into a seen and a hidden part."""
 
     D_seen: float
-    k: float
+    kappa: float
     v0: float
     z: float  # D_seen x_c / v0
     share: float  # the seen part, as a share of the perceived heading
@@ -37,46 +37,46 @@ class Split(NamedTuple):
 
 def split(model: Model) -> Split:
     beetle = without_senses(model)
-    D_seen, k, share = beetle.D, 0.0, 1.0
+    D_seen, kappa, share = beetle.D, 0.0, 1.0
     if isinstance(model, PartialObservation):
-        D_seen, k = model.beetle.D, math.sqrt(model.D_2 / model.beetle.D)
+        D_seen, kappa = model.beetle.D, math.sqrt(model.D_2 / model.beetle.D)
     elif isinstance(model, NoisyCompass):
         # θ = share × reading + a remainder that is independent of the reading.
         share = beetle.D / (beetle.D + model.D_n)
-        D_seen, k = share * beetle.D, math.sqrt(model.D_n / beetle.D)
-    return Split(D_seen, k, beetle.v0, D_seen * beetle.x_c / beetle.v0, share)
+        D_seen, kappa = share * beetle.D, math.sqrt(model.D_n / beetle.D)
+    return Split(D_seen, kappa, beetle.v0, D_seen * beetle.x_c / beetle.v0, share)
 
 
 def _sech(x: Any) -> Any:
     return 2 * np.exp(-x) / (1 + np.exp(-2 * x))
 
 
-def _gain(b: Any, k: float) -> Any:
+def _gain(b: Any, kappa: float) -> Any:
     """G(b), as a sum of positive terms."""
-    hidden = np.tanh(k * b / 2) * np.tanh(k * b)
-    return (hidden + 2 * np.sin(b / 2) ** 2 * _sech(k * b)) / (1 + k * k)
+    hidden = np.tanh(kappa * b / 2) * np.tanh(kappa * b)
+    return (hidden + 2 * np.sin(b / 2) ** 2 * _sech(kappa * b)) / (1 + kappa * kappa)
 
 
-def _slope_factor(b: float, k: float) -> float:
+def _slope_factor(b: float, kappa: float) -> float:
     """G'(b) without its positive factors."""
-    return math.sin(b) + k * math.cos(b) * math.tanh(k * b)
+    return math.sin(b) + kappa * math.cos(b) * math.tanh(kappa * b)
 
 
-def _slope(b: float, k: float) -> float:
-    return float(_sech(k * b)) * _slope_factor(b, k) / (1 + k * k)
+def _slope(b: float, kappa: float) -> float:
+    return float(_sech(kappa * b)) * _slope_factor(b, kappa) / (1 + kappa * kappa)
 
 
-def _cost_of_threshold(b: float, k: float) -> float:
+def _cost_of_threshold(b: float, kappa: float) -> float:
     """The z at which `b` is the best threshold: G - b G'/2."""
-    if b * math.hypot(1, k) > 0.1:
-        return float(_gain(b, k)) - b * _slope(b, k) / 2
-    # The terms in b² cancel, so sum the series of cos b / cosh kb without them.
+    if b * math.hypot(1, kappa) > 0.1:
+        return float(_gain(b, kappa)) - b * _slope(b, kappa) / 2
+    # The terms in b² cancel, so sum the series of cos b / cosh κb without them.
     terms = [1.0]
     for n in range(1, 9):
-        cosh = [(k * b) ** (2 * j) / math.factorial(2 * j) for j in range(n, 0, -1)]
+        cosh = [(kappa * b) ** (2 * j) / math.factorial(2 * j) for j in range(n, 0, -1)]
         cosine = (-b * b) ** n / math.factorial(2 * n)
         terms.append(cosine - float(np.dot(terms, cosh)))
-    return sum((n - 1) * terms[n] for n in range(2, 9)) / (1 + k * k)
+    return sum((n - 1) * terms[n] for n in range(2, 9)) / (1 + kappa * kappa)
 
 
 def _root(function: Callable[[float], float], low: float, high: float) -> float:
@@ -85,20 +85,20 @@ def _root(function: Callable[[float], float], low: float, high: float) -> float:
     return float(brentq(function, low, high, xtol=1e-15 * low, maxiter=500))
 
 
-def _widest_threshold(k: float) -> float:
+def _widest_threshold(kappa: float) -> float:
     """Where G is greatest: the best threshold just below the critical cost."""
-    return _root(lambda b: _slope_factor(b, k), 1.5, 3.2)
+    return _root(lambda b: _slope_factor(b, kappa), 1.5, 3.2)
 
 
-def _best_seen_threshold(z: float, k: float) -> float:
-    small_z = (24 * z / (1 + 5 * k * k)) ** 0.25
-    if small_z * math.hypot(1, k) < 1e-8:
+def _best_seen_threshold(z: float, kappa: float) -> float:
+    small_z = (24 * z / (1 + 5 * kappa * kappa)) ** 0.25
+    if small_z * math.hypot(1, kappa) < 1e-8:
         return small_z
-    widest = _widest_threshold(k)
-    if z >= min(_gain(widest, k), _cost_of_threshold(widest, k)):
+    widest = _widest_threshold(kappa)
+    if z >= min(_gain(widest, kappa), _cost_of_threshold(widest, kappa)):
         return math.inf
     return _root(
-        lambda b: (_cost_of_threshold(b, k) / z) ** 0.25 - 1, small_z / 2, widest
+        lambda b: (_cost_of_threshold(b, kappa) / z) ** 0.25 - 1, small_z / 2, widest
     )
 
 
@@ -133,14 +133,14 @@ def best_threshold(model: Model) -> BestThreshold:
     `model` is a `Beetle`, with or without imperfect senses. When part of the heading
     is hidden, `solve_age_aware` finds a faster policy.
     """
-    D_seen, k, v0, z, share = split(model)
-    if k == 0:
+    D_seen, kappa, v0, z, share = split(model)
+    if kappa == 0:
         best = solve_infinite_horizon(without_senses(model))
         return BestThreshold(best.theta_a, best.speed, best.mean_time)
-    b = _best_seen_threshold(z, k)
+    b = _best_seen_threshold(z, kappa)
     if b == math.inf:
         return BestThreshold(math.inf, 0.0, math.inf)
-    speed = v0 * min(max(_slope(b, k) / b, 0.0), 1.0) if b else v0
+    speed = v0 * min(max(_slope(b, kappa) / b, 0.0), 1.0) if b else v0
     return BestThreshold(b / share, speed, b * b / (2 * D_seen))
 
 
@@ -149,9 +149,18 @@ def perceived_threshold_speed(model: Model, a: ArrayLike) -> Any:
 
     The perceived heading is not wrapped, so `a` may be anything from 1e-40 to 1e40.
     """
-    _, k, v0, z, share = split(model)
+    _, kappa, v0, z, share = split(model)
     b = share * _validate.array("a", a, 1e-40, 1e40)
-    return unwrap(2 * v0 * (_gain(b, k) - z) / b**2)
+    return unwrap(2 * v0 * (_gain(b, kappa) - z) / b**2)
+
+
+def threshold_speed(beetle: Beetle, a: ArrayLike) -> Any:
+    """The long-run speed of a beetle that reorients at ±`a`, from 1e-40 to π.
+
+    For imperfect senses, use `perceived_threshold_speed`.
+    """
+    _validate.instance("beetle", beetle, Beetle)
+    return perceived_threshold_speed(beetle, _validate.array("a", a, 1e-40, np.pi))
 
 
 def critical_cost(model: Model) -> float:
@@ -160,8 +169,8 @@ def critical_cost(model: Model) -> float:
     It is the same for the best constant threshold and for the age-aware policy. The
     model's own `x_c` plays no part.
     """
-    D_seen, k, v0, _, _ = split(model)
-    return v0 / D_seen * float(_gain(_widest_threshold(k), k))
+    D_seen, kappa, v0, _, _ = split(model)
+    return v0 / D_seen * float(_gain(_widest_threshold(kappa), kappa))
 
 
 def break_even_noise(beetle: Beetle) -> float:

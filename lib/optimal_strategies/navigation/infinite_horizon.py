@@ -88,14 +88,3 @@ def solve_infinite_horizon(beetle: Beetle) -> InfiniteHorizon:
     theta_a = _best_threshold(beetle.z)
     speed = beetle.v0 * (math.sin(theta_a) / theta_a if theta_a else 1.0)
     return InfiniteHorizon(beetle, theta_a, speed, theta_a**2 / (2 * beetle.D))
-
-
-def threshold_speed(beetle: Beetle, a: ArrayLike) -> Any:
-    """The long-run speed of a beetle that reorients at ±`a`, from 1e-40 to π.
-
-    For imperfect senses, use `perceived_threshold_speed`.
-    """
-    _validate.instance("beetle", beetle, Beetle)
-    angle = _validate.array("a", a, 1e-40, np.pi)
-    gain = beetle.v0 * np.sinc(angle / (2 * np.pi)) ** 2
-    return unwrap(gain - 2 * beetle.D * beetle.x_c / angle / angle)
