@@ -9,7 +9,7 @@ from .._dice import Dice, new_dice
 from .._threads import Seed, generators, map_threads
 from .._validate import Array
 from ._walk_general import LANES, Log, walk
-from ._walk_quick import stride
+from ._walk_quick import ABREAST, stride
 from ._walk_setup import THRESHOLD, Rule, Senses
 from ._walk_step import (
     CLEARANCE,
@@ -84,6 +84,8 @@ class Crowd:
         walkers, burst = self.state.shape[1], self._longest_burst(stationary)
         total = walkers * (cells * steps_per_cell + burst) / (4 if quick else 1)
         wanted = 2 ** int(math.log2(1 + total / _STEPS_WORTH_A_BLOCK))
+        if quick:  # A block narrower than a full row is slower for each walker.
+            wanted = min(wanted, max(4, walkers // ABREAST))
         size = LANES * math.ceil(walkers / min(wanted, _BLOCKS_WANTED) / LANES)
         size = min(size, walkers, _LARGEST_BLOCK, math.ceil(_STEPS_PER_CALL / burst))
         # A lone walker's step takes about as long as those of several abreast.

@@ -24,7 +24,7 @@ from ._walk_step import (
     tilt_of,
 )
 
-_ABREAST = 2 * GENERATORS
+ABREAST = 2 * GENERATORS
 
 
 @kernel(fastmath={"contract"})
@@ -39,10 +39,10 @@ def stride(
 ) -> None:
     """Take a step of standard deviation `sigma` in each of the range of `cells`."""
     words = dice.view(np.uint32)
-    theta, drawn = np.empty(_ABREAST, np.float32), np.empty(_ABREAST, np.float32)
-    deficits, counts = np.empty(_ABREAST, np.float32), np.empty(_ABREAST, np.float32)
-    for first in range(walkers[0], walkers[1], _ABREAST):
-        size = min(_ABREAST, walkers[1] - first)
+    theta, drawn = np.empty(ABREAST, np.float32), np.empty(ABREAST, np.float32)
+    deficits, counts = np.empty(ABREAST, np.float32), np.empty(ABREAST, np.float32)
+    for first in range(walkers[0], walkers[1], ABREAST):
+        size = min(ABREAST, walkers[1] - first)
         for begun in range(cells[0], cells[1], STEPS_PER_SUM):
             for i in range(size):
                 theta[i], deficits[i], counts[i] = state[THETA, first + i], 0, 0
