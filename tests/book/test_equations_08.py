@@ -35,6 +35,29 @@ def test_a_noisy_compass_is_partial_observation(D, D_n, v0, x_c):
     )
 
 
+@pytest.mark.parametrize(("D_n", "a"), [(0.3, 1.5), (3.0, 3.5)])
+def test_heading_and_error_followed_separately_give_the_same_cycle(D_n, a):
+    rng, dt, walkers = np.random.default_rng(0), 0.005, 20_000
+    theta, theta_n, progress, time = np.zeros((4, walkers))
+    going = np.arange(walkers)
+    while going.size:
+        old, pace = theta[going] + theta_n[going], np.cos(theta[going])
+        theta[going] += rng.normal(0, np.sqrt(2 * dt), going.size)
+        theta_n[going] += rng.normal(0, np.sqrt(2 * D_n * dt), going.size)
+        new = theta[going] + theta_n[going]
+        near = np.copysign(a, old + new)
+        chance = np.exp(-(near - old) * (near - new) / ((1 + D_n) * dt))
+        stops = rng.random(going.size) < chance
+        walked = np.where(stops, dt / 2, dt)
+        progress[going] += (pace + np.cos(theta[going])) / 2 * walked
+        time[going] += walked
+        going = going[~stops]
+    model = navigation.NoisyCompass(navigation.Beetle(x_c=0.2), D_n)
+    v = navigation.perceived_threshold_speed(model, a)
+    assert navigation.Estimate.of(progress - v * time).agrees_with(0.2)
+    assert navigation.Estimate.of(time).agrees_with(a**2 / (2 * (1 + D_n)))
+
+
 @pytest.mark.parametrize(("D_1", "D_2", "x_c"), [(1, 1, 0.4), (0.3, 0.7, 1.1)])
 def test_age_aware_strategy(D_1, D_2, x_c):
     v0, kappa = 2.0, np.sqrt(D_2 / D_1)
