@@ -74,15 +74,40 @@ def test_editing_the_library_reruns_the_notebooks(root, package, run_copy, tmp_p
     assert "answer 1001\n" in page.read_text("utf-8")
 
 
-def test_a_one_percent_change_in_a_solver_fails_nbval(root, package, run_copy):
+def nbval(run, chapter, folder, first_line="", **options):
+    """Run a chapter without its own assertions, so that the stored numbers decide."""
+    notebook = nbformat.read(chapter, as_version=4)
+    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    for cell in code:
+        cell.source = cell.source.replace("assert ", "_ = ")
+    code[0].source = f"{first_line}\n{code[0].source}"
+    nbformat.write(notebook, folder / "chapter.ipynb")
+    command = "pytest", "--nbval", "--nbval-current-env", "-x", "chapter.ipynb"
+    return run(*command, TQDM_DISABLE="1", **options)
+
+
+def test_a_one_percent_change_in_a_solver_fails_nbval(
+    root, package, run_copy, tmp_path
+):
     solver = package / "navigation" / "infinite_horizon.py"
     edit(solver, "speed = beetle.v0 *", "speed = 1.01 * beetle.v0 *")
     chapter = root / "book" / "navigation" / "06_infinite_horizon.ipynb"
-    # The chapter's own assertions are taken out, so that the stored numbers must fail.
-    notebook = nbformat.read(chapter, as_version=4)
-    for cell in notebook.cells:
-        cell.source = cell.source.replace("assert ", "_ = ")
-    nbformat.write(notebook, package.parents[1] / "chapter.ipynb")
-    command = "pytest", "--nbval", "--nbval-current-env", "-x", "chapter.ipynb"
-    report = run_copy(*command, succeeds=False)
+    report = nbval(run_copy, chapter, tmp_path, succeeds=False)
     assert "Cell outputs differ" in report and "0.2592" in report, report
+
+
+def test_a_flipped_sign_in_a_drift_fails_nbval(root, package, run_copy, tmp_path):
+    edit(
+        package / "learning" / "saad_solla.py",
+        "heads = np.hstack([V, -U])",
+        "heads = np.hstack([V, U])",
+    )
+    chapter = root / "book" / "learning" / "16_forgetting.ipynb"
+    report = nbval(run_copy, chapter, tmp_path, succeeds=False)
+    assert "Cell outputs differ" in report, report
+
+
+def test_another_size_of_figure_passes_nbval(root, run, tmp_path):
+    wider = "from optimal_strategies.teaching import style; style.WIDTH *= 1.5"
+    chapter = root / "book" / "navigation" / "03_dynamic_programming.ipynb"
+    nbval(run, chapter, tmp_path, wider, cwd=tmp_path)

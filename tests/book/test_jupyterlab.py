@@ -1,26 +1,35 @@
-"""A chapter's slider, live in a real JupyterLab."""
+"""A downloaded chapter and its slider, live in a real JupyterLab."""
 
 import json
 import os
+import re
 import secrets
-import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
+from optimal_strategies.teaching.standalone import Exporter
+
 CHAPTER = "book/navigation/06_infinite_horizon.ipynb"
 IDLE = """() => window.jupyterapp?.shell.currentWidget?.sessionContext?.session
                  ?.kernel?.status === "idle" """
+PROSE = """() => [...document.querySelectorAll(".jp-RenderedMarkdown")].map(cell => {
+  const copy = cell.cloneNode(true);
+  copy.querySelectorAll("pre, code, mjx-container").forEach(e => e.remove());
+  return copy.textContent;
+}).join(" ")"""
 
 
 @pytest.fixture
 def lab(root, tmp_path):
     """The address of the chapter, alone in a folder of a fresh JupyterLab."""
     (tmp_path / "work").mkdir()
-    notebook = shutil.copy(root / CHAPTER, tmp_path / "work" / "chapter.ipynb")
+    notebook = tmp_path / "work" / "chapter.ipynb"
+    notebook.write_bytes(Exporter(root).export(Path(CHAPTER), solutions=True))
     token = secrets.token_hex()
     folders = ("JUPYTER_CONFIG_DIR", "JUPYTER_RUNTIME_DIR", "JUPYTER_DATA_DIR")
     options = [
@@ -73,3 +82,10 @@ def test_slider_redraws_one_figure_after_run_all(browser, lab):
     assert len(set(pictures)) == 3 and pictures[-1] == pictures[0]
     assert image.count() == 1 and image.evaluate("image => image.naturalWidth") > 500
     assert page.locator(".jp-RenderedText[data-mime-type$='stderr']").count() == 0
+
+    pictures = page.locator(".jp-Notebook img")
+    widths = pictures.evaluate_all("images => images.map(image => image.naturalWidth)")
+    assert len(widths) > 2 and min(widths) > 500
+    assert page.locator("mjx-container").count() > 100
+    assert not page.locator("mjx-merror, mjx-mtext[style*=red]").all_text_contents()
+    assert not re.findall(r".{0,40}(?:\\[a-zA-Z]|\$|:::).{0,40}", page.evaluate(PROSE))

@@ -17,6 +17,15 @@ def test_a_local_site_shows_its_version_and_no_outside_button(site):
         assert outside not in page
 
 
+def test_the_site_and_its_notebooks_name_one_commit(root, run, site):
+    label = __version__
+    if (root / ".git").exists():
+        label += f" ({run('git', 'rev-parse', '--short', 'HEAD', cwd=root).strip()}"
+    assert f"Version {label}" in (site / f"{CHAPTER}.html").read_text("utf-8")
+    notebook = nbformat.read(site / "_sources" / f"{CHAPTER}.ipynb", as_version=4)
+    assert f"version {label}" in notebook.cells[-1].source
+
+
 def test_the_download_is_the_standalone_notebook(site):
     notebook = nbformat.read(site / "_sources" / f"{CHAPTER}.ipynb", as_version=4)
     assert notebook.cells[-1].source.startswith("## References")

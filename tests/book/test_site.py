@@ -112,6 +112,23 @@ def test_works_from_the_file_system_in_dark_mode(visit, site):
     move_every_slider(page)
 
 
+def test_the_longest_derivation_shows_on_a_phone_in_dark_mode(visit, address, site):
+    def equations(name):
+        return (
+            (site / f"{name}.html")
+            .read_text("utf-8")
+            .count('<div tabindex="0" class="math')
+        )
+
+    page = visit(address, max(PAGES, key=equations), scheme="dark")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
+    inks = page.locator("article mjx-math").evaluate_all(
+        "all => all.map(formula => getComputedStyle(formula).color)"
+    )
+    assert inks and all(min(map(int, re.findall(r"\d+", ink)[:3])) > 60 for ink in inks)
+    assert not serious_faults(page)
+
+
 def test_arrow_keys_move_a_slider_and_do_not_turn_the_page(visit, address):
     page = visit(address, PATTERN, width=1280)
     slider = page.get_by_role("slider", name="z, cost of a reorientation")
