@@ -7,11 +7,13 @@ from pathlib import Path
 import nbformat
 import pytest
 from nbclient import NotebookClient
+from nbformat.v4 import new_code_cell
 
 from optimal_strategies.teaching.markup import tags
 from optimal_strategies.teaching.standalone import Exporter
 
 EXPORTER = Exporter(Path(__file__).parents[2])
+WIDGET = "application/vnd.jupyter.widget-view+json"
 every_chapter = pytest.mark.parametrize(
     "chapter", EXPORTER.chapters(), ids=lambda path: path.stem
 )
@@ -46,10 +48,38 @@ def test_needs_no_other_file_and_no_missing_cell(chapter, solutions, run, tmp_pa
     run("ruff", "check", "--isolated", "--select", "F821", tmp_path / chapter.name)
 
 
+# Run after the last cell, when every global that a callback reads has its final value.
+MOVE_SLIDERS = """
+def move_sliders():
+    import ipywidgets
+
+    for box in list(ipywidgets.widgets.widget._instances.values()):
+        if isinstance(box, ipywidgets.VBox):
+            image, *sliders, readout = box.children
+            first = image.value, readout.value
+            for slider in sliders:
+                start, pictures = slider.index, set()
+                for slider.index in (0, len(slider.options) - 1, start):
+                    assert image.value.count("<img") == 1
+                    assert "Not redrawn" not in readout.value, readout.value
+                    pictures.add(image.value)
+                assert len(pictures) > 1, f"{slider.description} changes nothing"
+                assert (image.value, readout.value) == first, slider.description
+            print("moved")
+
+move_sliders()
+"""
+
+
 @every_chapter
-def test_runs_alone_and_every_blank_stub_fails_with_a_hint(chapter, tmp_path):
+def test_runs_alone_with_live_sliders_and_a_hint_for_each_blank_stub(chapter, tmp_path):
     notebook = exported(chapter, solutions=False)
+    notebook.cells.append(new_code_cell(MOVE_SLIDERS))
     NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
+    outputs = [out for cell in notebook.cells for out in cell.get("outputs", [])]
+    shown = [out for out in outputs if WIDGET in out.get("data", {})]
+    moved = "".join(out.text for out in notebook.cells[-1].outputs)
+    assert moved == "moved\n" * len(shown)
     for cell in notebook.cells:
         if "check" in tags(cell):
             verdict = cell.outputs[-1].data["text/plain"]
