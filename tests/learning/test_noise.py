@@ -25,18 +25,21 @@ def test_the_boxes_have_equal_areas_up_to_the_top():
     assert areas == pytest.approx(noise.WIDTHS[0] * noise.HEIGHTS[1], rel=1e-9)
 
 
+@pytest.mark.compiled
 def test_uniform_numbers():
     samples = np.empty(10**6)
     noise.fill_uniform(samples, dice())
     assert fits(samples, stats.uniform())
 
 
+@pytest.mark.compiled
 def test_normal_numbers():
     samples = np.empty(2 * 10**6)
     noise.fill_normal(samples, dice())
     assert fits(samples, stats.norm())
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize("freedom", [1.0, 2.0, 5.0, 996.0])
 def test_chi_square_numbers(freedom):
     samples = np.empty(10**6)

@@ -32,6 +32,7 @@ def test_matches_reference(reference, tol):
             assert plan.theta_a(t) == pytest.approx(expected, abs=100 * tol)
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize("z", COSTS)
 def test_tolerance_holds_at_every_heading_and_time(z):
     beetle, rng = Beetle(x_c=z), np.random.default_rng(0)
@@ -75,6 +76,7 @@ def premium_error(end, tol, modes):
     )
 
 
+@pytest.mark.compiled
 def test_fifth_order_in_time():
     # The first steps grow at a fixed rate whatever the tolerance, so are not counted.
     runs = np.log([premium_error(1.5, tol, 28) for tol in (1e-7, 1e-8, 1e-9)])
@@ -104,6 +106,7 @@ def test_boundary_leaves_pi_like_a_square_root(z):
     assert gap / 1e-4 == pytest.approx(brentq(similarity, 0, 40), rel=1e-5)
 
 
+@pytest.mark.compiled
 @given(st.floats(-45, 0.301), st.floats(-3, 3), st.floats(-3, 3), st.floats(-10, -1))
 def test_boundary_falls_to_the_stationary_threshold(log_z, log_D, log_v0, log_tol):
     D, v0, tol = 10**log_D, 10**log_v0, 10**log_tol
@@ -159,6 +162,7 @@ def test_horizon_equal_to_tau_f():
     assert plan.value(1, 0) == pytest.approx(math.cos(1) / 2)
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize("tol", [1e-4, 1e-6, 1e-8])
 @pytest.mark.parametrize("z", [1e-4, 0.05, 1.0])
 def test_policy_follows_the_boundary(z, tol):

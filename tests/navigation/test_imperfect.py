@@ -66,6 +66,7 @@ def test_best_threshold_and_critical_cost_match_reference(reference):
         np.testing.assert_allclose(found, expected, rtol=1e-11)
 
 
+@pytest.mark.compiled
 def test_age_aware_speed_matches_reference(reference):
     for case, model, _ in reference_cases(reference):
         expected = case.get("v_age_aware", case["v_star"])
@@ -100,6 +101,7 @@ def test_a_poor_compass_is_best_read_beyond_pi(reference):
     assert capped == pytest.approx(case["v_if_capped_at_pi"], rel=1e-12)
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize("kind", [NoisyCompass, PartialObservation, ExecutionError])
 @pytest.mark.parametrize("flaw", [0, 1e-12])
 def test_perfect_senses_give_the_plain_beetle(kind, flaw):
@@ -122,6 +124,7 @@ def test_simulation_confirms_the_constant_threshold(model):
     assert run.speed.agrees_with(perceived_threshold_speed(model, a))
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize("model", MODELS[:3])
 def test_simulation_confirms_the_age_aware_policy(model):
     aware, constant = solve_age_aware(model), best_threshold(model)
@@ -137,6 +140,7 @@ def test_simulation_confirms_the_blind_policies(model, solve):
     assert simulate(model, best.policy, 20, WALKERS, 0).speed.agrees_with(best.speed)
 
 
+@pytest.mark.compiled
 def test_execution_error_is_uniform_and_forgets_at_its_own_pace():
     model = ExecutionError(Beetle(x_c=0), 0.8, correlation_time=2)
     run = simulate(model, Periodic(0), 1, 5000, seed=0, paths=True, dt=0.25)
@@ -147,6 +151,7 @@ def test_execution_error_is_uniform_and_forgets_at_its_own_pace():
     assert run.speed.agrees_with(math.sin(0.8) / 0.8)
 
 
+@pytest.mark.compiled
 @given(powers(-13, 0.1), powers(-6, 6))
 def test_the_age_aware_policy_beats_both_rivals_but_not_perfect_senses(z, D_n):
     model = NoisyCompass(Beetle(x_c=z), D_n)
@@ -157,6 +162,7 @@ def test_the_age_aware_policy_beats_both_rivals_but_not_perfect_senses(z, D_n):
     assert (aware.speed > 0) == (z < critical_cost(model))
 
 
+@pytest.mark.compiled
 def test_the_threshold_closes_when_even_a_straight_heading_stops_paying():
     aware = pickle.loads(pickle.dumps(solve_age_aware(PartialObservation(BEETLE, 0.4))))
     assert 2.5 * math.exp(-0.4 * aware.max_age) == pytest.approx(aware.speed)
@@ -197,6 +203,7 @@ def test_a_clock_beats_a_poor_compass(z, r):
     assert break_even_noise(Beetle(x_c=1)) == math.inf
 
 
+@pytest.mark.compiled
 def test_free_reorientation_needs_no_senses():
     model = NoisyCompass(Beetle(v0=3, x_c=0), 5)
     assert best_threshold(model).speed == solve_age_aware(model).speed == 3

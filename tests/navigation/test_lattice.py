@@ -70,6 +70,7 @@ def test_ties_are_broken_as_in_exact_arithmetic():
             J = [max(value, K[0] - x_c) for value in K]
 
 
+@pytest.mark.compiled
 def test_fine_lattices_approach_the_continuous_beetle_at_second_order():
     beetle = Beetle(D=0.5, v0=2.0, x_c=1.5)
     exact = solve_finite_horizon(beetle, 4.0, tol=1e-8).value(0.0, 0.0)

@@ -20,6 +20,7 @@ def quadratic(D=1.0, alpha=1.0, beta=1.0, c=1.0):
     )
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize("tol", [1e-3, 1e-4, 3e-5])
 @pytest.mark.parametrize("z", [0.05, 1.0, 2.5])
 def test_reproduces_the_beetle_on_a_finite_journey(z, tol):
@@ -37,6 +38,7 @@ def test_reproduces_the_beetle_on_a_finite_journey(z, tol):
         np.testing.assert_allclose(plan.reset_region(time), expected, atol=30 * tol)
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize("z", [1e-4, 0.3, 1.9, 2.5])
 def test_reproduces_the_beetle_on_an_endless_journey(z):
     exact = navigation.solve_infinite_horizon(navigation.Beetle(x_c=z))
@@ -47,6 +49,7 @@ def test_reproduces_the_beetle_on_an_endless_journey(z):
     assert np.array_equal(plan.resets(theta), np.abs(theta) > exact.theta_a)
 
 
+@pytest.mark.compiled
 def test_discounted_quadratic_matches_reference(reference):
     for case in reference["navigation"]["general_resetting_discounted_quadratic"]:
         process = quadratic(*(case[name] for name in ("D", "alpha", "beta", "c")))
@@ -59,6 +62,7 @@ def test_discounted_quadratic_matches_reference(reference):
             assert long.value(0) == pytest.approx(case["J0"], abs=long.error)
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize("share", [0.99, 1.01])
 def test_a_point_reward_pays_only_above_the_critical_size(reference, share):
     constants = reference["navigation"]["constants"]
@@ -80,6 +84,7 @@ def test_a_point_reward_pays_only_above_the_critical_size(reference, share):
     assert plan.resets(-7, 3 + early - 0.9 * x_f**2 / 2) == (share > 1)
 
 
+@pytest.mark.compiled
 def test_second_order_in_space_and_time():
     exact = navigation.solve_finite_horizon(navigation.Beetle(), 2.0, 1e-9)
     errors, found = [], None
@@ -101,6 +106,7 @@ def test_a_cost_that_jumps_in_time():
     assert found.value[-1, 0] == pytest.approx(2 - math.exp(-1), abs=2e-3)
 
 
+@pytest.mark.compiled
 def test_every_term_may_depend_on_place_and_time():
     """A solution made to order: J lies on the floor for x ≥ 1 + t/2."""
 
@@ -175,6 +181,7 @@ def test_a_strong_drift_that_never_brings_the_state_back():
     assert len(plan.reset_region()) == 0
 
 
+@pytest.mark.compiled
 def test_raises_when_the_long_run_is_out_of_reach():
     # The wells are equally likely, but only after a time of order exp(50).
     process = Diffusion(
@@ -216,6 +223,7 @@ def test_a_flat_reward_needs_no_resets(reward, t_f):
     assert plan.resets(1) is False
 
 
+@pytest.mark.compiled
 def test_broadcasts_and_pickles():
     plan = solve_resetting(quadratic(), t_f=2)
     assert plan.value(np.zeros((4, 1), np.float32), [0, 1, 2]).shape == (4, 3)
@@ -224,6 +232,7 @@ def test_broadcasts_and_pickles():
     assert len(repr(plan)) < 80
 
 
+@pytest.mark.compiled
 def test_raises_when_the_grid_cannot_meet_the_tolerance():
     process = Diffusion(domain=(-3, 3.3), reward=lambda x: abs(x) < 1)
     with pytest.raises(RuntimeError, match="not tol = 1e-09"):
@@ -259,6 +268,7 @@ def test_refuses_a_bad_problem(name, bad):
         solve_resetting(Diffusion(**{"domain": (-1, 1), name: bad}))
 
 
+@pytest.mark.compiled
 def test_refuses_bad_arguments():
     for name in ("t_f", "tol"):
         for bad in (0, -1, math.nan, "1"):
@@ -276,6 +286,7 @@ def test_refuses_bad_arguments():
             plan.value(x, t)
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize("place", [0.3, 0.41, 1.0])
 def test_a_kink_in_the_final_reward_is_resolved_or_refused(place):
     process = Diffusion(domain=(-8, 8), final_reward=lambda x: abs(x - place), cost=99)

@@ -42,6 +42,7 @@ def as_table(a, D):
     return AgeThreshold([0, 20 * a * a / D], [a, a])
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize("z", [1e-10, 0.01, 1, 1.999])
 @pytest.mark.parametrize(("general", "walkers"), [(False, 30_000), (True, 3000)])
 def test_speed_and_rate_are_unbiased(z, general, walkers):
@@ -54,6 +55,7 @@ def test_speed_and_rate_are_unbiased(z, general, walkers):
     assert run.rate.stderr * best.mean_time < 0.07 / math.sqrt(len(run.counts))
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize("cycles", [0.02, 0.159, 0.7])
 @pytest.mark.parametrize("general", [False, True])
 def test_short_runs_start_in_the_stationary_state(cycles, general):
@@ -66,6 +68,7 @@ def test_short_runs_start_in_the_stationary_state(cycles, general):
     assert kstest(run.headings, "triang", (0.5, -a, 2 * a)).pvalue > 1e-3
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize("duration", [0.3, 40])
 def test_blind_policies(duration):
     clock = run_of(BEETLE, Periodic(1.7), duration, walkers=10_000)
@@ -141,12 +144,14 @@ def test_a_walkers_place_in_the_crowd_says_nothing_of_its_reward():
     assert Estimate.of(run.rewards[:half] - run.rewards[-half:]).agrees_with(0)
 
 
+@pytest.mark.compiled
 def test_a_deadline_at_the_very_end_is_met():
     for period, duration, count in (1, 10, 10), (0.3, 3, 10), (2, 1000, 500):
         run = simulate(BEETLE, Periodic(period), duration, 8, seed=0, theta0=0)
         assert np.all(run.counts == count)
 
 
+@pytest.mark.compiled
 def test_steps_across_the_knots_of_a_convex_threshold_are_exact():
     times = np.linspace(0, 2, 41)
     convex = 1 + (times - 0.8) ** 2
@@ -189,6 +194,7 @@ def test_free_reorientation(always):
         simulate(BEETLE, always, 2)
 
 
+@pytest.mark.compiled
 def test_paths_agree_with_the_totals():
     run = simulate(BEETLE, BEST.policy, 30, 5, 0, theta0=0.5, paths=True, dt=0.01)
     paths = run.paths
@@ -213,6 +219,7 @@ def test_one_walker_has_no_standard_error():
     assert simulate(BEETLE, BEST.policy, walkers=1).speed.stderr == math.inf
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize(
     "policy", [BEST.policy, Poisson(0.3), MovingThreshold([0, 90], [1, 2], 100)]
 )
