@@ -62,11 +62,20 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
     """``numba.njit``, cached on disk, releasing the GIL and dividing as NumPy does."""
     if function is None:
         return lambda function: kernel(function, **options)
+    return _compile(numba.njit, function, {"nogil": True, **options})
+
+
+def c_function(function: Callable[..., Any], signature: Any) -> Any:
+    """``numba.cfunc``, on the same terms as `kernel`; it has an ``address``."""
+    return _compile(functools.partial(numba.cfunc, signature), function, {})
+
+
+def _compile(compiler: Any, function: Any, options: dict[str, Any]) -> Any:
     folder = _cache_folder()
     config: Any = numba.config
     previous, config.CACHE_DIR = config.CACHE_DIR, folder
     try:
-        options = {"nogil": True, "error_model": "numpy", **options}
-        return numba.njit(cache=folder is not None, **options)(function)
+        options = {"error_model": "numpy", **options}
+        return compiler(cache=folder is not None, **options)(function)
     finally:
         config.CACHE_DIR = previous

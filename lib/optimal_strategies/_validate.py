@@ -93,7 +93,7 @@ def positive(name: str, value: Any) -> float:
 
 def integer(name: str, value: Any, low: int, high: int) -> int:
     """A whole number from `low` to `high`; 1e4 counts as one."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+    if isinstance(value, bool) or not isinstance(value, (int, numbers.Real)):
         raise TypeError(f"{name} must be a whole number, got {value!r:.60}")
     whole: Any = value
     if not low <= whole <= high or whole != int(whole):

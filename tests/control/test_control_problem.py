@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from optimal_strategies.control import Bounded, Problem, Schedule, Simplex, evaluate
-from optimal_strategies.control.machine_code import compile_record
+from optimal_strategies.control.routine import routine
 
 
 def build(**changes):
@@ -21,10 +21,10 @@ def build(**changes):
 def test_replace_leaves_the_original_and_compiles_nothing():
     problem = build()
     evaluate(problem.replace(eta=0.5))
-    before = compile_record.cache_info().misses
+    before = routine.cache_info().misses
     other = problem.replace(x0=[3], horizon=1, noise=0, eta=Schedule([2], rate=[1]))
     assert evaluate(other).cost == pytest.approx(1.5 / np.e)
-    assert compile_record.cache_info().misses == before
+    assert routine.cache_info().misses == before
     assert (problem.horizon, list(problem.controls)) == (10, ["eta"])
 
 

@@ -4,6 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from optimal_strategies import control
+from optimal_strategies.control import Bounded, Problem, Schedule, evaluate, gradient
+from optimal_strategies.control.integration import Integrator
+from optimal_strategies.control.runge_kutta import THREE_EIGHTHS
 
 UNARY = [
     np.sin,
@@ -113,3 +116,31 @@ def test_an_infinite_gradient_raises():
     )
     with pytest.raises(control.DivergenceError, match="no finite gradient"):
         control.gradient(problem, control.Schedule([1.0], u=0.0))
+
+
+def test_short_intervals_take_cheaper_steps_with_an_exact_gradient():
+    problem = Problem(
+        lambda x, u, t: u * np.cos(3 * t) - x**2,
+        lambda x: x,
+        1.0,
+        2.0,
+        {"u": Bounded()},
+    )
+    u, tol = np.random.default_rng(0).normal(size=40), 1e-4
+    schedule = Schedule(np.full(40, 0.05), u=u)
+    path = Integrator(problem, 40).integrate(problem.timeline(schedule), tol)
+    assert (path.steps.methods[: path.taken] == THREE_EIGHTHS).all()
+    assert path.cost == pytest.approx(evaluate(problem, schedule).cost, rel=tol)
+    slope = gradient(problem, schedule, tol).gradient["u"]
+    up, down = (
+        evaluate(problem, schedule.replace(u=u + h), tol=tol) for h in (1e-5, -1e-5)
+    )
+    assert slope.sum() == pytest.approx((up.cost - down.cost) / 2e-5, rel=1e-7)
+
+
+def test_cheaper_steps_notice_a_fast_running_cost():
+    problem = Problem(
+        lambda x: 0.0, None, 0.0, 1.0, {}, lambda x, t: np.cos(40 * t) ** 2
+    )
+    found = evaluate(problem, times=11, tol=1e-6).cost
+    assert found == pytest.approx(0.5 + np.sin(80) / 160, rel=1e-6)

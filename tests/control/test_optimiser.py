@@ -8,13 +8,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize
-from tqdm import tqdm
 
 from optimal_strategies.control import (
     Bounded,
     Problem,
     Schedule,
     Simplex,
+    evaluate,
+    gradient,
+    progress,
+    routine,
     solution,
     solve,
 )
@@ -60,10 +63,10 @@ def learnt(problem, rng, steps):
     space = Space(problem, 2 * rng.dirichlet([5] * 6))
     vector = space.project(rng.normal(size=30))
     root = rng.normal(size=(30, 30))
-    curvature = Curvature(space, vector, rng.normal(size=30))
+    curvature = Curvature(space, vector, rng.normal(size=30), space.linear)
     for _ in range(steps):
         step = space.project(rng.normal(size=30)) - vector
-        curvature.learn(step, root.T @ root @ step)
+        curvature.learn((0 * step, 0 * step), (step, root.T @ root @ step))
     return space, vector, curvature
 
 
@@ -77,7 +80,7 @@ def dense(model):
 @given(st.integers(0, 10**6), st.sampled_from([1, 5, 30]))
 def test_the_model_is_convex_and_fits_its_latest_step(mixed, seed, steps):
     *_, curvature = learnt(mixed, np.random.default_rng(seed), steps)
-    matrix, last = dense(curvature.hessian()), (steps - 1) % len(curvature.steps)
+    matrix, last = dense(curvature.hessian), (steps - 1) % len(curvature.steps)
     np.testing.assert_allclose(matrix, matrix.T, atol=1e-8)
     assert np.linalg.eigvalsh(matrix).min() > 0
     np.testing.assert_allclose(
@@ -89,7 +92,7 @@ def test_the_model_is_convex_and_fits_its_latest_step(mixed, seed, steps):
 def test_the_model_is_minimised_within_the_allowed_set(mixed, seed):
     rng = np.random.default_rng(seed)
     space, vector, curvature = learnt(mixed, rng, seed % 6)
-    model, slope = curvature.hessian(), rng.normal(size=30) * 10 ** rng.uniform(-1, 2)
+    model, slope = curvature.hessian, rng.normal(size=30) * 10 ** rng.uniform(-1, 2)
     matrix = dense(model)
     totals = space.weight * (space.group == np.arange(7)[:, None])
 
@@ -100,7 +103,8 @@ def test_the_model_is_minimised_within_the_allowed_set(mixed, seed):
         value, vector, method="SLSQP", bounds=np.column_stack([space.low, space.high]),
         constraints={"type": "eq", "fun": lambda point: totals @ point - space.totals},
     )  # fmt: skip
-    point, promised = minimise(model, space.limits, vector, slope)
+    point = np.empty(30)
+    promised = minimise(model, space.limits, vector, slope, point)
     np.testing.assert_allclose(space.project(point), point, atol=1e-10)
     assert promised == pytest.approx(-value(point))
     assert promised == pytest.approx(-exact.fun, rel=0.02)
@@ -138,28 +142,64 @@ def test_each_unconstrained_control_is_ramped_among_the_default_starts():
             assert any(np.abs(v[column::2] - ramp).max() < 0.1 for v in starts)
 
 
-@pytest.mark.parametrize("progress", [True, False])
-def test_a_long_run_shows_a_progress_bar(singular, progress, monkeypatch, capsys):
-    def impatient(**options):
-        return tqdm(**{**options, "delay": 0, "mininterval": 0})
+@pytest.mark.parametrize("seed", [0, 1, 2])
+@pytest.mark.parametrize("charge", [1e-6, 1e-3])
+def test_an_unstable_model_with_a_small_charge_for_effort_is_solved(seed, charge):
+    rng = np.random.default_rng(seed)
+    A, B = 0.6 * np.eye(3) + 0.4 * rng.normal(size=(3, 3)), rng.normal(size=3)
+    problem = Problem(
+        lambda x, u: A @ x + B * u, None, 0.1 * rng.normal(size=3), 6.0,
+        {"u": Bounded(-50, 50)}, lambda x, u: x @ x + charge * u**2,
+    )  # fmt: skip
+    # The cost is quadratic, so its gradients at the corners give the exact minimum.
+    corners = [Schedule(np.full(60, 0.1), u=u) for u in np.eye(61, 60, -1)]
+    level, *slopes = [gradient(problem, u, 1e-13).gradient["u"] for u in corners]
+    exact = corners[0].replace(u=np.linalg.solve(np.subtract(slopes, level), -level))
+    best = solve(problem, 60, starts=1)
+    assert best.cost == pytest.approx(evaluate(problem, exact).cost, rel=1e-5)
 
-    monkeypatch.setattr(solution, "tqdm", impatient)
-    solve(singular, 10, progress=progress)
-    assert ("solve: 3 steps" in capsys.readouterr().err) == progress
+
+def test_a_smooth_control_is_carried_smoothly_to_a_finer_grid(singular):
+    fine = Space(singular, np.full(50, 0.1))
+    coarse, ramp = fine.coarser(4), lambda t: 0.3 * (t[1:] + t[:-1]) / 2 - 0.8
+    smooth = fine.refined(coarse, ramp(coarse.times))
+    np.testing.assert_allclose(smooth, ramp(fine.times), atol=1e-12)
+    switch = np.where(np.arange(13) < 5, -1.0, 1.0)
+    np.testing.assert_array_equal(fine.refined(coarse, switch), switch.repeat(4)[:50])
+
+
+def test_a_result_does_not_depend_on_whether_the_model_has_been_compiled():
+    problem = Problem(
+        lambda x, u: np.arcsin(u / 3) * x - np.exp(x) / 7.1, None, 1.0, 3.0,
+        {"u": Bounded(-1, 1)}, lambda x, u: x**2 + u**2,
+    )  # fmt: skip
+    fresh, flow = solve(problem, 20, starts=1), problem._flow
+    assert flow.forward().calls < routine.QUICK_AFTER
+    for calls in (routine.QUICK_AFTER, routine.OPTIMISED_AFTER):
+        flow.forward().count(calls)
+        flow.backward((0,)).count(calls)
+        again = solve(problem, 20, starts=1)
+        np.testing.assert_array_equal(again.history.costs, fresh.history.costs)
+
+
+@pytest.mark.parametrize("wanted", [True, False])
+def test_a_long_run_shows_a_progress_bar(singular, wanted, monkeypatch, capsys):
+    monkeypatch.setattr(progress, "DELAY", 0.0)
+    solve(singular, 10, progress=wanted)
+    assert ("solve: 1 steps" in capsys.readouterr().err) == wanted
 
 
 @pytest.mark.parametrize("method", ["direct", "sweep"])
 def test_ctrl_c_stops_a_run_within_a_step(singular, method, monkeypatch):
     steps = []
 
-    class Interrupted(tqdm):
-        def update(self):
-            steps.append(None)
-            if len(steps) == 3:
-                _thread.interrupt_main()
+    def tick(self):
+        steps.append(None)
+        if len(steps) == 3:
+            _thread.interrupt_main()
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(solution, "tqdm", Interrupted)
+        patch.setattr(progress.Progress, "tick", tick)
         solve(singular, method=method)
     assert len(steps) == 3
     assert solve(singular, starts=1).cost == pytest.approx(0.377, abs=1e-3)

@@ -71,3 +71,11 @@ def test_a_schedule_pickles_and_cannot_be_changed():
 def test_misuse(misuse, message):
     with pytest.raises((ValueError, TypeError), match=message):
         misuse()
+
+
+def test_rounding_in_pieces_changes_no_choice(monkeypatch):
+    rng = np.random.default_rng(0)
+    schedule = Schedule([1, 0, 2.5, 0.5, 6], p=rng.dirichlet(np.ones(3), 5))
+    whole = schedule.round("p", 100)
+    monkeypatch.setattr("optimal_strategies.control.schedule.ROUNDED_PER_CALL", 15)
+    np.testing.assert_array_equal(schedule.round("p", 100), whole)

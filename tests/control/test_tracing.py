@@ -6,9 +6,11 @@ import pytest
 import scipy.special
 
 from optimal_strategies import control
-from optimal_strategies.control import Problem, machine_code, reverse
+from optimal_strategies.control import Problem, machine_code, reverse, routine
+from optimal_strategies.control.interpreter import interpreted
 from optimal_strategies.control.layout import Layout
 from optimal_strategies.control.machine_code import call, compile_record
+from optimal_strategies.control.routine import Routine
 from optimal_strategies.control.tracing import trace
 
 NOTHING = Layout({})
@@ -19,10 +21,14 @@ def recorded(function, size):
     return trace(function, Layout({"x": (size,)}), NOTHING, Layout({"y": (count,)}))
 
 
-def run(record, varying, quick=True):
-    code, out = compile_record(record, quick), np.empty(len(record.outputs))
-    call(code.address, np.array(varying, dtype=float), np.empty(0), out)
-    return out
+def run(record, varying):
+    """The outputs, on which the interpreter and both back ends agree to the bit."""
+    codes = [compile_record(record, quick, fuse=False) for quick in (True, False)]
+    outs = np.empty((3, len(record.outputs)))
+    for code, out in zip([*codes, interpreted(record)], outs, strict=True):
+        call(code.address, np.array(varying, dtype=float), np.empty(0), out)
+        np.testing.assert_array_equal(out, outs[0])
+    return outs[0]
 
 
 def pull_back(record, x, weights):
@@ -47,6 +53,7 @@ FUNCTIONS = {name: lambda x, f=name: getattr(np, f)(x) for name in UNARY.split()
     "erf": lambda x: control.erf(x - 0.5),
     "extremes": lambda x: control.maximum(x, 0.4) * control.minimum(x[0], x[::-1] ** 2),
     "where": lambda x: control.where((x > 0.4) & ~(x >= 0.6) | (x < 0.1), x**2, -x),
+    "equality": lambda x: [(x[0] == x[0]) + (x[0] == x[1]) * x[2] + (x[1] != 3) * x[0]],
     "unused nan": lambda x: control.where(x > 0.5, np.sqrt(x - 0.5), x),
     "nested arcsines": lambda x: np.arcsin(np.arcsin(x) * np.arcsin(x[0] / 2)) + x,
 }
@@ -62,8 +69,7 @@ def test_values_match_numpy_and_slopes_match_differences(function):
             weights @ np.subtract(function(x + h), function(x - h)) / 2e-6
             for h in 1e-6 * np.eye(3)
         ]
-    for quick in (True, False):
-        assert run(record, x, quick) == pytest.approx(expected, rel=1e-13)
+    assert run(record, x) == pytest.approx(expected, rel=1e-13)
     assert pull_back(record, x, weights) == pytest.approx(slopes, rel=1e-7, abs=1e-8)
 
 
@@ -99,8 +105,23 @@ def test_equal_records_share_their_machine_code():
 
 def test_a_record_past_the_limit_is_refused(monkeypatch):
     monkeypatch.setattr(machine_code, "MAX_OPERATIONS", 5)
-    with pytest.raises(ValueError, match="limit is 5"):
-        compile_record(recorded(lambda x: np.tan(x) * 1.2345, 3))
+    for prepare in (compile_record, Routine):
+        with pytest.raises(ValueError, match="limit is 5"):
+            prepare(recorded(lambda x: np.tan(x) * 1.2345, 3))
+
+
+def test_a_routine_is_compiled_as_it_is_used(monkeypatch):
+    record = recorded(lambda x: np.tan(x), 3)
+    busy, seen = Routine(record), set()
+    for calls in (1, routine.QUICK_AFTER, 1, routine.OPTIMISED_AFTER, 10**9):
+        busy.count(calls)
+        seen.add(busy.address)
+    assert len(seen) == 3
+    monkeypatch.setattr(routine, "LONGEST_COMPILED", 5)
+    long = Routine(record)
+    before = long.address
+    long.count(10**9)
+    assert long.address == before
 
 
 def test_the_helpers_work_on_plain_numbers():

@@ -79,7 +79,7 @@ def _rounds(record: Record) -> list[list[int]]:
 
 
 def assembly(record: Record, arcsines: int, quick: bool = False) -> str:
-    """`record` as a function of three pointers: varying, fixed and out.
+    """`record` as the function of a `Code`, on the arrays varying, fixed and out.
 
     The arcsines of a round go together to the routine at the address `arcsines`. Other
     operations that have no instruction call the C library.
@@ -121,7 +121,7 @@ def assembly(record: Record, arcsines: int, quick: bool = False) -> str:
     return "\n".join(
         [
             "define void @model(double* noalias %a0, double* noalias %a1, "
-            "double* noalias %out) nounwind {",
+            "double* noalias %out, i64* %unused) nounwind {",
             f"%angles = alloca double, i64 {used}",
             f"%arcsines = inttoptr i64 {arcsines} to void (double*, i64)*",
             *lines,

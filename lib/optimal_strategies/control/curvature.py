@@ -6,18 +6,21 @@ Hessian is close to exp(-|t - t'| / memory). For any other control it is close t
 diagonal. Starting from the right form saves most iterations on a singular arc.
 """
 
-import copy
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._jit import kernel
 from .._validate import Array
-from .space import Space
+from .limits import Limits
+from .space import Space, interpolate
 
 PAIRS = 24
 # As a share of the horizon.
 MEMORY = 0.5
+
+# A vector and the gradient there.
+Point = tuple[Array, Array]
 
 
 class Hessian(NamedTuple):
@@ -36,73 +39,143 @@ class Hessian(NamedTuple):
 class Curvature:
     """What the last few steps have shown of the Hessian.
 
-    Each step also refines the diagonal, so controls and times of very different
-    sensitivity need no rescaling by the user.
+    The guess remembers the columns marked `linear`, and is diagonal in the rest. Each
+    step also refines the diagonal, so controls and times of very different sensitivity
+    need no rescaling by the user.
     """
 
-    def __init__(self, space: Space, vector: Array, slope: Array) -> None:
-        self.space, self.count = space, 0
-        self.steps, self.changes = np.zeros((2, PAIRS, len(vector)))
-        self._updates = np.empty((2 * PAIRS, len(vector)))
-        self.decay = space.decay(MEMORY)
+    def __init__(self, space: Space, vector: Array, slope: Array, linear: Any) -> None:
+        self._lay_out(space, linear)
         low, high = space.box(vector)
-        span = np.where(high > low, high - low, 1.0)
-        reduced = slope - space.vertex(slope, vector)[1] * space.weight
-        inside = np.where(reduced > 0, vector > space.low, vector < space.high)
-        # The first step moves the controls by about a fifth of their range.
-        rate = np.abs(reduced * span / space.weight)
-        stiffness = 5 * max(rate[inside].max(initial=1e-9 * rate.max()), 1e-100)
-        self.root = np.sqrt(stiffness) / span * _extent(space)
+        if len(space.totals):
+            slope = slope - space.vertex(slope, vector)[1] * space.weight
+        _first_guess(space.limits, high - low, vector, slope, self.root)
 
-    def hessian(self) -> Hessian:
-        """The model, which is valid until it is next asked for."""
-        updates = self._updates[: 2 * min(self.count, PAIRS)]
-        model = Hessian(self.root, self.decay, self.space.shape[1], updates)
-        _unroll(model, self.steps, self.changes, self.count)
-        return model
+    def _lay_out(self, space: Space, linear: Any) -> None:
+        size, columns = len(space.weight), len(linear)
+        self.space, self.linear = space, linear
+        self._extent, decay = np.empty(size), np.zeros(size)
+        _form(space.weight, linear, space.problem.horizon, self._extent, decay)
+        self.root = self._extent.copy()
+        self.steps, self.changes = np.empty((PAIRS, size)), np.empty((PAIRS, size))
+        self.count, self._updates = 0, np.empty((2 * PAIRS, size))
+        self.hessian = Hessian(self.root, decay, columns, self._updates[:0])
 
-    def learn(self, step: Array, change: Array) -> None:
-        """Take in a step and the change of the gradient over it."""
-        space, slot = self.space, self.count % PAIRS
-        change = balanced(change, space)
-        self.steps[slot], self.changes[slot] = step, change
-        self.count += 1
-        model = Hessian(self.root, self.decay, space.shape[1], self._updates)
-        _refine(model, space.linear, step, change, 1.0 if self.count == 1 else 0.5)
+    def forget(self) -> None:
+        """Keep only the guess."""
+        self._recall(0)
 
-    def refined(self, space: Space, parents: Any) -> "Curvature":
-        """The same on a finer `space`, whose entries cut up the entries `parents`."""
-        finer, share = copy.copy(self), space.weight / self.space.weight[parents]
-        finer.space, finer.decay = space, space.decay(MEMORY)
-        finer.root = (self.root / _extent(self.space))[parents] * _extent(space)
-        finer.steps, finer.changes = np.zeros((2, PAIRS, len(parents)))
-        finer._updates = np.empty((2 * PAIRS, len(parents)))
-        old, new = (
-            Hessian(c.root, c.decay, space.shape[1], c._updates) for c in (self, finer)
-        )
-        guess, detail = np.empty(len(self.root)), np.empty(len(parents))
-        for k in range(min(self.count, PAIRS)):
-            finer.steps[k] = self.steps[k, parents]
-            # Within a coarse interval the gradient is taken to change as guessed.
-            multiply(old, 0, self.steps[k], guess)
-            multiply(new, 0, finer.steps[k], detail)
-            finer.changes[k] = (self.changes[k] - guess)[parents] * share + detail
+    def _recall(self, count: int) -> None:
+        root, decay, columns, _ = self.hessian
+        self.count = count
+        self.hessian = Hessian(root, decay, columns, self._updates[: 2 * count])
+
+    def learn(self, old: Point, new: Point) -> None:
+        """Take in a step, and the change of the gradient over it."""
+        self._recall(self.count + 1)
+        _learn(
+            self.hessian, self.space.limits, self.linear,
+            self.steps, self.changes, self.count, *old, *new,
+        )  # fmt: skip
+
+    def refined(self, space: Space) -> "Curvature":
+        """The same on a finer `space`."""
+        finer, grids = Curvature.__new__(Curvature), (self.space.times, space.times)
+        finer._lay_out(space, self.linear)
+        finer.root *= np.exp(interpolate(*grids, np.log(self.root / self._extent)))
+        finer._recall(self.count)
+        _cut_up(
+            *grids, self.hessian, self.steps[: self.count], self.changes,
+            finer.hessian, finer.steps, finer.changes,
+        )  # fmt: skip
+        _unroll(finer.hessian, finer.steps, finer.changes, finer.count)
         return finer
 
 
-def balanced(change: Array, space: Space) -> Array:
-    """A change of the gradient, less what no allowed step can feel."""
-    if not len(space.totals):
-        return change
-    price = np.bincount(space.group, change) / np.bincount(space.group, space.weight)
-    price[len(space.totals) :] = 0.0
-    return change - price[space.group] * space.weight
+@kernel
+def _form(
+    weight: Array, linear: Any, horizon: float, extent: Array, decay: Array
+) -> None:
+    """Fill in how the root of the diagonal goes with the length of an interval, and how
+    much of a linear control's effect lasts from the interval before."""
+    for i in range(len(weight)):
+        extent[i] = np.sqrt(weight[i])
+        if linear[i % len(linear)]:
+            extent[i] *= np.sqrt(weight[i] / horizon)
+            gap = (weight[i] + weight[i - len(linear)]) / 2
+            decay[i] = np.exp(-gap / (MEMORY * horizon))
 
 
-def _extent(space: Space) -> Array:
-    """How the root of the Hessian's diagonal goes with the length of an interval."""
-    share = space.weight / space.problem.horizon
-    return np.sqrt(space.weight * np.where(space.linear, share, 1.0))
+@kernel
+def _first_guess(
+    limits: Limits, span: Array, vector: Array, slope: Array, root: Array
+) -> None:
+    """Scale `root` so that a step moves the controls by about a fifth of their span."""
+    steepest = 2e-101
+    for i in range(len(root)):
+        width = span[i] if span[i] > 0 else 1.0
+        root[i] /= width
+        room = vector[i] - limits.low[i] if slope[i] > 0 else limits.high[i] - vector[i]
+        rate = abs(slope[i]) * width / limits.weight[i]
+        steepest = max(steepest, rate if room > 0 else 1e-9 * rate)
+    for i in range(len(root)):
+        root[i] *= np.sqrt(5 * steepest)
+
+
+@kernel
+def _learn(
+    model: Hessian,
+    limits: Limits,
+    linear: Any,
+    steps: Array,
+    changes: Array,
+    count: int,
+    vector: Array,
+    slope: Array,
+    new_vector: Array,
+    new_slope: Array,
+) -> None:
+    slot = (count - 1) % len(steps)
+    step, change = steps[slot], changes[slot]
+    for i in range(len(step)):
+        step[i], change[i] = new_vector[i] - vector[i], new_slope[i] - slope[i]
+    # Drop the part of the change that no allowed step can feel.
+    for g in range(len(limits.totals)):
+        total, weight = 0.0, 0.0
+        group = limits.members[limits.ends[g] : limits.ends[g + 1]]
+        for i in group:
+            total, weight = total + change[i], weight + limits.weight[i]
+        for i in group:
+            change[i] -= total / weight * limits.weight[i]
+    _refine(model, linear, step, change, 0.5 if count > 1 else 1.0)
+    _unroll(model, steps, changes, count)
+
+
+@kernel
+def _cut_up(
+    times: Array,
+    fine_times: Array,
+    model: Hessian,
+    steps: Array,
+    changes: Array,
+    fine_model: Hessian,
+    fine_steps: Array,
+    fine_changes: Array,
+) -> None:
+    """Carry over each step, and what the guess missed of the change of the gradient."""
+    missed, columns = np.empty(steps.shape[1]), model.columns
+    for k in range(len(steps)):
+        multiply(model, 0, steps[k], missed)
+        for i in range(len(missed)):
+            duration = times[i // columns + 1] - times[i // columns]
+            missed[i] = (changes[k, i] - missed[i]) / duration
+        step = interpolate(times, fine_times, steps[k])
+        rate = interpolate(times, fine_times, missed)
+        multiply(fine_model, 0, step, fine_changes[k])
+        for i in range(len(step)):
+            duration = fine_times[i // columns + 1] - fine_times[i // columns]
+            fine_steps[k, i] = step[i]
+            fine_changes[k, i] += rate[i] * duration
 
 
 @kernel(fastmath={"reassoc", "contract"})
@@ -125,13 +198,13 @@ def multiply(model: Hessian, used: int, x: Array, out: Array) -> None:
         for i in range(n - columns + column, -1, -columns):
             out[i] = root[i] * (out[i] + later)
             later = decay[i] * (later + root[i] * x[i])
-    for k in range(used):
-        share = 0.0
+    for k in range(0, used, 2):
+        less, more = 0.0, 0.0
         for i in range(n):
-            share += updates[k, i] * x[i]
-        share *= 1 if k % 2 else -1
+            less += updates[k, i] * x[i]
+            more += updates[k + 1, i] * x[i]
         for i in range(n):
-            out[i] += share * updates[k, i]
+            out[i] += more * updates[k + 1, i] - less * updates[k, i]
 
 
 @kernel
@@ -153,7 +226,7 @@ def _unroll(model: Hessian, steps: Array, changes: Array, count: int) -> None:
             less[i] *= a
 
 
-@kernel
+@kernel(inline="always")
 def _refine(
     model: Hessian, linear: Any, step: Array, change: Array, haste: float
 ) -> None:
@@ -165,7 +238,7 @@ def _refine(
     scale = max(curve / expected, 1e-4) ** haste if curve > 0 and expected > 0 else 0.5
     for i in range(len(step)):
         diagonal = scale * root[i] ** 2
-        if curve > 0 and step[i] != 0 and not linear[i]:
+        if curve > 0 and step[i] != 0 and not linear[i % len(linear)]:
             diagonal *= max(1 - guess[i] * step[i] / expected, 0.1)
             diagonal += change[i] ** 2 / curve
         root[i] = np.sqrt(diagonal)

@@ -7,12 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from .._validate import Array
-from .curvature import Curvature
+from .curvature import PAIRS, Curvature, dot
+from .limits import fall
 from .objective import Trial
 from .quadratic import minimise
 from .space import Space
 
 HUGE = 1e100
+# Steps between checks on the form of the curvature.
+PATIENCE = 12
+# A control counts as linear if a ripple costs under this share of what was expected.
+FLAT = 0.1
 
 Watcher = Callable[[Space, Array, float], None]
 
@@ -43,41 +48,75 @@ def descend(
 ) -> Outcome:
     """Quasi-Newton steps with backtracking, to a relative tolerance `tol`.
 
-    It has settled when a few steps together gain less than that, and its model of the
-    cost promises less too. It can go on from the `curvature` of an earlier descent,
-    which it then updates. While it lies above a `rival` cost, a hundredth of the
-    difference is tolerance enough.
+    It has settled when its last steps, an eighth of them all, together gain less than
+    that, and its model of the cost promises less too. It can go on from the `curvature`
+    of an earlier descent, which it then updates. While it lies above a `rival` cost, a
+    hundredth of the difference is tolerance enough.
     """
     trial = objective(vector)
     cost, slope = trial.cost, trial.slope()
-    if not np.isfinite(slope).all():
+    if not math.isfinite(dot(slope, vector)):
         return Outcome(vector, math.inf, "the cost or its gradient is not finite")
-    curvature, costs = curvature or Curvature(space, vector, slope), [cost]
-    window = 2 if tol > 5e-7 else 4
+    curvature = curvature or Curvature(space, vector, slope, space.linear)
+    costs = [cost]
     for _ in range(max_iterations + 1):
         if watch:
             watch(space, vector, cost)
         if cost < -HUGE or not space.bounded and np.abs(vector).max() > HUGE:
             return Outcome(vector, cost, "the cost falls without limit")
         enough = max(tol * cost_scale(cost, costs[0]), 0.01 * (cost - rival))
-        target, promised = minimise(curvature.hessian(), space.limits, vector, slope)
+        target = np.empty(len(vector))
+        promised = minimise(curvature.hessian, space.limits, vector, slope, target)
         found: tuple[Array, float, Array] | str = ""
+        window = max(2 if tol > 5e-7 else 4, len(costs) // 8)
         stalled = len(costs) > window and costs[-window - 1] - cost <= enough
         if promised > enough or not (stalled or space.gap(vector, slope) <= enough):
             found = _search(objective, space, vector, cost, slope, target)
             if isinstance(found, str) and curvature.count:
                 # Forget the curvature before concluding that no step helps.
-                curvature = Curvature(space, vector, slope)
+                curvature = Curvature(space, vector, slope, curvature.linear)
                 continue
         if not isinstance(found, str):
-            curvature.learn(found[0] - vector, found[2] - slope)
+            curvature.learn((vector, slope), (found[0], found[2]))
             vector, cost, slope = found
             costs.append(cost)
+            if len(costs) % PATIENCE == 0:
+                curvature = _reconsidered(objective, curvature, vector, slope)
         elif not found and _wake(objective, curvature, vector, cost, slope, enough):
             costs[1:] = []
         else:
             return Outcome(vector, cost, found, curvature)
     return Outcome(vector, cost, f"max_iterations = {max_iterations} was reached")
+
+
+def _reconsidered(
+    objective: Callable[[Array], Trial],
+    curvature: Curvature,
+    vector: Array,
+    slope: Array,
+) -> Curvature:
+    """`curvature`, or a new one if a control proves to be as good as linear.
+
+    A small charge for effort is an example. The cost then hardly feels a ripple from
+    interval to interval, although a diagonal Hessian would.
+    """
+    space, diagonal = curvature.space, ~curvature.linear
+    if not diagonal.any():
+        return curvature
+    last = curvature.steps[(curvature.count - 1) % PAIRS]
+    size = np.sqrt(np.mean((last * curvature.root) ** 2)) / curvature.root
+    ripple = np.outer((-1.0) ** np.arange(space.shape[0]), diagonal).ravel() * size
+    ripple *= (space.low < vector - size) & (vector + size < space.high)
+    ripple = space.project(vector + ripple) - vector
+    felt = ripple * (objective(vector + ripple).slope() - slope)
+    expected = (ripple * curvature.root) ** 2
+    felt, expected = (
+        part.reshape(space.shape).sum(axis=0) for part in (felt, expected)
+    )
+    flat = diagonal & (np.abs(felt) < FLAT * expected)
+    if not flat.any():
+        return curvature
+    return Curvature(space, vector, slope, curvature.linear | flat)
 
 
 def _wake(
@@ -100,13 +139,14 @@ def _wake(
     for column in space.ranged:
         mine = np.arange(len(vector)) % space.shape[1] == column
         metric = np.where(mine, 1.0, 1e-30) / curvature.root**2
-        promised = slope @ (vector - space.project(vector - metric * slope, metric))
+        promised = fall(slope, vector, space.project(vector - metric * slope, metric))
         if not 0 < promised < 1e-3 * enough:
             continue
         metric[mine] *= 100 * enough / promised
         point = space.project(vector - metric * slope, metric)
-        if slope @ (vector - point) > 10 * enough < cost - objective(point).cost:
-            curvature.root[mine], curvature.count, woken = metric[mine] ** -0.5, 0, True
+        if fall(slope, vector, point) > 10 * enough < cost - objective(point).cost:
+            curvature.root[mine], woken = metric[mine] ** -0.5, True
+            curvature.forget()
     return woken
 
 
@@ -124,13 +164,15 @@ def _search(
     """
     trouble = ""
     for _ in range(40):
-        promised = float(slope @ (vector - point))
+        promised = fall(slope, vector, point)
         if promised <= 1e-13 * abs(cost):
             break
         trial = objective(point)
         gain = cost - trial.cost
-        if gain >= 1e-4 * promised and np.isfinite(new_slope := trial.slope()).all():
-            return point, trial.cost, new_slope
+        if gain >= 1e-4 * promised:
+            new_slope = trial.slope()
+            if math.isfinite(dot(new_slope, point)):
+                return point, trial.cost, new_slope
         if math.isfinite(gain) and gain < 1e-4 * promised:
             # Go to the lowest point of the parabola through what is known.
             share, trouble = max(promised / (2 * (promised - gain)), 0.1), ""

@@ -9,7 +9,7 @@ import numpy as np
 from .. import _validate
 from .._results import Brief, read_only
 from .._validate import Array
-from .integration import Path, integrate, shaped
+from .integration import Integrator, Path, shaped
 from .problem import Problem
 from .schedule import Schedule
 from .timeline import Timeline
@@ -112,6 +112,6 @@ def evaluate(
         times = _validate.array("times", times, 0.0, latest, shape=(None,))
         _validate.integer("the number of times", len(times), 1, MAX_TIMES)
     line = problem.timeline(schedule, times)
-    path = integrate(problem, line, tol)
+    path = Integrator(problem, len(line.table), keep=False).integrate(line, tol)
     times = line.edges if times is None else times
     return Trajectory(**trajectory_fields(problem, schedule, line, path, times))

@@ -5,124 +5,187 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._jit import kernel
 from .._results import read_only
 from .._validate import Array
 from .errors import DivergenceError
-from .machine_code import apply
-from .model import Function
+from .machine_code import call
 from .problem import Problem
-from .runge_kutta import advance, retreat
+from .runge_kutta import Steps, advance, retreat
 from .timeline import Timeline
 
 # Steps times entries of the state: 160 MB.
 MAX_STORED = 2 * 10**7
 # Each round of `finer_stops` shortens a step fourfold.
 REFINEMENTS = 5
+# Kernels return after about this many operations, so that Ctrl-C is heard.
+OPERATIONS_PER_CALL = 10**7
 
 
 class Path(NamedTuple):
-    """The extended state after every step, and the interval and stages of each."""
+    """The first of the `steps`, as many as were `taken`, lead to this `cost`."""
 
-    states: Array
-    owners: Any
+    steps: Steps
+    taken: int
     cost: float
-    kept: Array
+
+    @property
+    def states(self) -> Array:
+        """The extended state at the start and after every step."""
+        return self.steps.states[: self.taken + 1]
 
     def step_at(self, edges: Any) -> Any:
         """The row of `states` at each of the timeline's `edges`, given by index."""
-        return np.searchsorted(self.owners, edges)
+        return self.steps.intervals[: self.taken].searchsorted(edges)
 
 
-def _steps_per_call(flow: Function) -> int:
-    """Kernels return after a fraction of a second, so that Ctrl-C is heard."""
-    return 1 + 10**7 // (len(flow.record.nodes) + 10 * flow.size)
+class Integrator:
+    """Integrates `problem` along timelines of up to about this many `intervals`.
+
+    Each path is written over the one before. To `keep` the stages of its steps spares
+    `differentiate` their cost.
+    """
+
+    def __init__(self, problem: Problem, intervals: int, keep: bool = True) -> None:
+        self.problem, flow = problem, problem._flow
+        self.flow, self.final = flow.forward(), problem._cost.forward()
+        self.most = MAX_STORED // flow.size
+        # A routine is compiled only between kernel calls, so these are never very long.
+        work = max(len(flow.record.nodes) + 10 * flow.size, 5000)
+        self.stride = 1 + OPERATIONS_PER_CALL // work
+        room = min(4 * intervals + 256, self.most)
+        depth = room + 1 if keep and 7 * room * flow.width < MAX_STORED else 1
+        self.steps = Steps(
+            states=np.empty((room + 1, flow.size)),
+            intervals=np.empty(room, np.int64),
+            methods=np.empty(room, np.int64),
+            kept=np.empty((depth, 7, flow.width)),
+            final=np.empty(problem._cost.width),
+            sizes=np.empty(2),
+        )
+        self.steps.states[0, :-2], self.steps.states[0, -2:] = problem._start, 0.0
+
+    def integrate(self, line: Timeline, tol: float, most: int = MAX_STORED) -> Path:
+        """Follow the timeline under error control, in at `most` this many steps."""
+        steps, count, most = self.steps, 0, min(most, self.most)
+        while True:
+            first, stop = count, min(count + self.stride, len(steps.intervals))
+            count, arrived, cost = _forwards(
+                self.flow.address, self.final.address, line, tol, steps, first, stop
+            )
+            self.flow.count(6 * (count - first))
+            if arrived and math.isfinite(cost):
+                return Path(steps, count, cost)
+            if arrived or count >= most or not steps.sizes[0]:
+                raise self._failure(Path(steps, count, cost), arrived)
+            if count == len(steps.intervals):
+                steps = _longer(steps, min(count, most - count))
+
+    def _failure(self, path: Path, arrived: bool) -> DivergenceError:
+        states = path.states.copy()
+        t = states[-1, -1]
+        if arrived:
+            failure = f"the cost of the final state is {path.cost}"
+        elif not path.steps.sizes[0]:
+            failure = f"the state diverges, or the drift is undefined, at t = {t:.6g}"
+        else:
+            failure = (
+                f"{path.taken:,} steps reached only t = {t:.6g}: the state diverges, "
+                "or the model is too stiff or too rough for this horizon"
+            )
+        return DivergenceError(
+            failure, times=states[:, -1], states=shaped(self.problem, states)
+        )
+
+    def differentiate(
+        self, line: Timeline, path: Path, slots: tuple[int, ...]
+    ) -> tuple[Array, Array]:
+        """The costates after every step of the latest path, and on each interval the
+        derivatives of the cost with respect to the inputs in `slots`."""
+        flow, (steps, count, _) = self.problem._flow, path
+        backward, final = flow.backward(slots), self.problem._cost.backward(slots)
+        costates = np.empty((count + 1, flow.size))
+        slopes = np.zeros((len(line.table), len(slots)))
+        while count:
+            stop, count = count, max(count - self.stride, 0)
+            _backwards(
+                self.flow.address, backward.address, final.address,
+                line, steps, count, stop, costates, slopes,
+            )  # fmt: skip
+            backward.count(6 * (stop - count))
+        return costates, slopes
 
 
-def integrate(
-    problem: Problem,
+def _longer(steps: Steps, more: int) -> Steps:
+    """Room for `more` steps, but none for their stages."""
+    longer = [np.concatenate([part, part[:more]]) for part in steps[:3]]
+    return Steps._make([*longer, steps.kept[:1], steps.final, steps.sizes])
+
+
+@kernel
+def _forwards(
+    flow: int,
+    final: int,
     line: Timeline,
     tol: float,
-    kept: Array | None = None,
-    max_steps: float = math.inf,
-) -> Path:
-    """Follow the timeline with Dormand-Prince steps under error control.
-
-    If the stages of all steps fit in `kept`, `differentiate` will reuse them.
-    """
-    flow = problem._flow
-    kept = np.empty((1, 7, flow.width)) if kept is None else kept
-    inputs, max_steps = line.values.copy(), min(max_steps, MAX_STORED / flow.size)
-    states, owners = [np.append(problem._start, [0.0, 0.0])[None]], []
-    interval, h, taken = 0, problem.horizon, 0
-    longest = _steps_per_call(flow)
-    while interval < len(line.table) and h > 0 and taken < max_steps:
-        room = min(longest, 256 + 4 * len(line.table) + taken)
-        block, owner = np.empty((room + 1, flow.size)), np.empty(room, dtype=np.int64)
-        block[0] = states[-1][-1]
-        count, interval, h = advance(
-            flow.forward(), line.edges, inputs, line.slots, line.table,
-            tol, interval, h, kept, block, owner,
-        )  # fmt: skip
-        states.append(block[1 : count + 1])
-        owners.append(owner[:count])
-        taken += count
-        if count >= len(kept) or len(owners) > 1:
-            kept = kept[:1]
-    path = np.concatenate(states)
-    t = path[-1, -1]
-    if h == 0:
-        failure = f"the state diverges, or the drift is undefined, at t = {t:.6g}"
-    elif interval < len(line.table):
-        failure = (
-            f"{taken:,} steps reached only t = {t:.6g}: the state diverges, or the "
-            "model is too stiff or too rough for this horizon"
-        )
-    else:
-        cost = float(_final_cost(problem, inputs, path[-1])[flow.size])
-        cost += float(path[-1, -2])
-        if math.isfinite(cost):
-            return Path(path, np.concatenate(owners), cost, kept)
-        failure = f"the cost of the final state is {cost}"
-    raise DivergenceError(failure, times=path[:, -1], states=shaped(problem, path))
+    steps: Steps,
+    count: int,
+    stop: int,
+) -> tuple[int, bool, float]:
+    """`advance`, and also return the cost of ending where it does."""
+    count, arrived = advance(flow, line, tol, steps, count, stop)
+    state, row, n = steps.states[count], steps.final, steps.states.shape[1]
+    for i in range(n):
+        row[i] = state[i]
+    call(final, row, _final_inputs(line), row[n:])
+    return count, arrived, row[n] + state[n - 2]
 
 
-def _final_cost(problem: Problem, inputs: Array, state: Array) -> Array:
-    """The final cost's row of arguments, outputs and weight."""
-    cost = problem._cost
-    row = np.ones(cost.width)
-    row[: cost.size] = state
-    apply(cost.forward(), row, inputs, row[cost.size :])
-    return row
+@kernel(inline="always")
+def _final_inputs(line: Timeline) -> Array:
+    inputs = line.values.copy()
+    for j in range(len(line.slots)):
+        inputs[line.slots[j]] = line.table[-1, j]
+    return inputs
 
 
-def differentiate(
-    problem: Problem, line: Timeline, path: Path, columns: int
-) -> tuple[Array, Array]:
-    """The costates after every step, and the derivatives of the cost with respect to
-    the first `columns` columns of the timeline's table."""
-    flow, n = problem._flow, problem._flow.size
-    slots, inputs = tuple(line.slots[:columns].tolist()), line.values.copy()
-    inputs[line.slots] = line.table[-1]
-    row, final = _final_cost(problem, inputs, path.states[-1]), np.empty(n + columns)
-    apply(problem._cost.backward(slots), row, inputs, final)
-    final[n - 2] = 1.0  # the running cost so far counts in full
-    costates, slopes = np.empty_like(path.states), np.zeros((len(line.table), columns))
-    costates[-1], slopes[-1] = final[:n], final[n:]
-    longest = _steps_per_call(flow)
-    for first in reversed(range(0, len(path.owners), longest)):
-        steps, ends = slice(first, first + longest), slice(first, first + longest + 1)
-        retreat(
-            flow.forward(), flow.backward(slots), inputs, line.slots,
-            line.table, path.kept, path.states[ends], path.owners[steps],
-            costates[ends], slopes,
-        )  # fmt: skip
-    return costates, slopes
+@kernel
+def _backwards(
+    flow: int,
+    adjoint: int,
+    final: int,
+    line: Timeline,
+    steps: Steps,
+    first: int,
+    stop: int,
+    costates: Array,
+    slopes: Array,
+) -> None:
+    """`retreat`, which at the horizon starts from the slopes of the final cost."""
+    n, columns = costates.shape[1], slopes.shape[1]
+    if stop == len(costates) - 1:
+        pulled = np.empty(n + columns)
+        steps.final[-1] = 1.0
+        call(final, steps.final, _final_inputs(line), pulled)
+        pulled[n - 2] = 1.0  # the running cost so far counts in full
+        for i in range(n):
+            costates[stop, i] = pulled[i]
+        for j in range(columns):
+            slopes[-1, j] = pulled[n + j]
+    retreat(flow, adjoint, line, steps, first, stop, costates, slopes)
 
 
+@kernel
 def explodes(costates: Array) -> bool:
     """Whether the costates grow as only unstable steps would make them."""
-    sizes = np.abs(costates[:, :-2]).max(axis=1)
-    return int(np.count_nonzero(sizes[:-1] > 30 * sizes[1:])) > 2
+    leaps, earlier = 0, 0.0
+    for k in range(len(costates)):
+        size = 0.0
+        for i in range(costates.shape[1] - 2):
+            size = max(size, abs(costates[k, i]))
+        leaps += earlier > 30 * size
+        earlier = size
+    return leaps > 2
 
 
 def finer_stops(path: Path, costates: Array, limit: float) -> Array:

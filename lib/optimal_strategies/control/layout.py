@@ -37,6 +37,10 @@ class Layout:
             self.slices[name] = slice(self.size, self.size + len(stored))
             self.size += len(stored)
 
+    def slots(self, name: str) -> range:
+        """The entries of the flat vector that hold `name`."""
+        return range(self.slices[name].start, self.slices[name].stop)
+
     def pack(self, parts: Mapping[str, Any], dtype: Any = np.float64) -> Any:
         """The flat vector that holds `parts`."""
         flat = np.empty(self.size, dtype=dtype)

@@ -6,29 +6,37 @@ from dataclasses import dataclass
 from typing import Any
 
 import llvmlite.binding as llvm
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, overload
 
-from .._jit import kernel
 from .._validate import Array
 from . import arcsine
 from .assembly import assembly
 from .tracing import Record
 
-# LLVM's quick back end compiles four times faster than its optimising one, into code
+# LLVM's quick back end compiles three times faster than its optimising one, into code
 # about a third slower. A record longer than this always goes through it.
-LONG_RECORD = 6000
+LONG_RECORD = 12_000
 # Values wait on the stack, which a longer record could overflow.
 MAX_OPERATIONS = 500_000
 
 
 @dataclass(frozen=True)
-class MachineCode:
-    """A compiled record. Its `address` is valid for as long as this object lives."""
+class Code:
+    """What `call` can run, for as long as this object lives.
 
-    address: int
-    engine: Any
+    The first of the `words` is the address of a C function. It is passed three arrays
+    and the words themselves, and may rely on what is in `owned`.
+    """
+
+    words: Any
+    owned: Any
+
+    @functools.cached_property
+    def address(self) -> int:
+        return self.words.ctypes.data
 
 
 @functools.cache
@@ -39,44 +47,60 @@ def _processor() -> dict[str, str]:
     return {"cpu": llvm.get_host_cpu_name(), "features": features}
 
 
-def _compile(text: str, quick: bool) -> MachineCode:
+def _compile(text: str, quick: bool) -> Code:
     processor = _processor()
     target = llvm.Target.from_triple(llvm.get_process_triple())
     machine = target.create_target_machine(**processor, opt=0 if quick else 1, jit=True)
     module = llvm.parse_assembly(text, llvm.create_context())
     engine = llvm.create_mcjit_compiler(module, machine)
     engine.finalize_object()
-    return MachineCode(engine.get_function_address("model"), engine)
+    return Code(np.array([engine.get_function_address("model")]), engine)
 
 
 @functools.cache
-def _arcsines() -> MachineCode:
+def _arcsines() -> Code:
     return _compile(arcsine.assembly(), quick=False)
 
 
-@functools.lru_cache(maxsize=64)
-def compile_record(record: Record, quick: bool = False) -> MachineCode:
-    """Machine code for this processor, shared between equal records."""
+def function_address(operation: str) -> int:
+    """Where machine code finds an operation that is not an instruction."""
+    arcsines = _arcsines()  # the first compilation also makes the C library known
+    if operation == "asin":
+        return int(arcsines.words[0])
+    return llvm.address_of_symbol(operation)
+
+
+def check_length(record: Record) -> None:
     if len(record.nodes) > MAX_OPERATIONS:
         raise ValueError(
             f"the model, or its derivative, takes {len(record.nodes):,} operations; "
             f"the limit is {MAX_OPERATIONS:,}"
         )
+
+
+@functools.lru_cache(maxsize=64)
+def compile_record(record: Record, quick: bool = False, fuse: bool = True) -> Code:
+    """Machine code for this processor, shared between equal records.
+
+    With `fuse`, a product and the sum that uses it may be rounded only once.
+    """
+    check_length(record)
     quick = quick or len(record.nodes) > LONG_RECORD
-    helper = _arcsines() if any(node[0] == "asin" for node in record.nodes) else None
-    code = _compile(assembly(record, helper.address if helper else 0, quick), quick)
-    return MachineCode(code.address, (code.engine, helper))
+    arcsines = any(node[0] == "asin" for node in record.nodes)
+    text = assembly(record, function_address("asin") if arcsines else 0, quick)
+    return _compile(text if fuse else text.replace(" contract ", " "), quick)
 
 
-_SIGNATURE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3)
+_SIGNATURE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4)
 
 
 def call(address: int, varying: Array, fixed: Array, out: Array) -> None:
-    """Run compiled code on contiguous float64 arrays, from Python or from a kernel.
+    """Run a `Code` on contiguous float64 arrays, from Python or from a kernel.
 
     Nothing is checked. The code must not read the entries of `out` that it writes.
     """
-    _SIGNATURE(int(address))(varying.ctypes.data, fixed.ctypes.data, out.ctypes.data)
+    function = _SIGNATURE(ctypes.c_int64.from_address(int(address)).value)
+    function(varying.ctypes.data, fixed.ctypes.data, out.ctypes.data, int(address))
 
 
 @intrinsic
@@ -86,22 +110,20 @@ def _jump(_: Any, address: Any, varying: Any, fixed: Any, out: Any) -> Any:
             context.make_array(kind)(context, builder, value).data
             for kind, value in zip(signature.args[1:], values[1:], strict=True)
         ]
+        pointers.append(builder.inttoptr(values[0], ir.IntType(64).as_pointer()))
         function = ir.FunctionType(ir.VoidType(), [p.type for p in pointers])
-        builder.call(builder.inttoptr(values[0], function.as_pointer()), pointers)
+        entry = builder.inttoptr(builder.load(pointers[-1]), function.as_pointer())
+        builder.call(entry, pointers)
         return context.get_dummy_value()
 
     return types.void(types.intp, varying, fixed, out), generate
 
 
-@overload(call, inline="always")
+# LLVM does the inlining. numba's own would also drop, as dead code, the last writes to
+# any array that the calling kernel has unpacked from a tuple.
+@overload(call, jit_options={"forceinline": True})
 def _call_in_kernel(address: Any, varying: Any, fixed: Any, out: Any) -> Any:
     def jump(address: Any, varying: Any, fixed: Any, out: Any) -> None:
         _jump(address, varying, fixed, out)  # type: ignore
 
     return jump
-
-
-@kernel
-def apply(address: int, varying: Array, fixed: Array, out: Array) -> None:
-    """`call`, for use from Python, where it is quicker than ctypes."""
-    call(address, varying, fixed, out)

@@ -1,4 +1,4 @@
-"""The functions of a problem, recorded once and compiled when first needed."""
+"""The functions of a problem, recorded once and made ready to run when first needed."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,10 +7,12 @@ import numpy as np
 
 from .assembly import INSTRUCTIONS
 from .layout import Layout, Shape
-from .machine_code import MachineCode, compile_record
 from .reverse import reverse
+from .routine import Routine, routine
 from .scalars import Tape
 from .tracing import LEAVES, Record, arguments, flatten, invoke
+
+_QUICK = {*LEAVES, *INSTRUCTIONS} - {"divide", "sqrt"}
 
 
 class Function:
@@ -22,37 +24,36 @@ class Function:
     """
 
     def __init__(self, record: Record, size: int, shape: Shape) -> None:
-        slow = [
-            index
-            for index, node in enumerate(record.nodes)
-            if node[0] in ("divide", "sqrt")
-            or not (node[0] in INSTRUCTIONS or node[0] in LEAVES)
-        ]
+        slow = [i for i, node in enumerate(record.nodes) if node[0] not in _QUICK]
         self.size, self.shape, self.count = size, shape, len(record.outputs)
         self.record = Record(record.nodes, (*record.outputs, *slow))
         self.inputs_read = record.fixed_arguments()
-        self._code: dict[tuple[int, ...] | None, MachineCode] = {}
+        # The length of a row of arguments, outputs and weights.
+        self.width = size + len(self.record.outputs) + self.count
+        self._routines: dict[tuple[int, ...] | None, Routine] = {}
+        self._linear: dict[range, bool] = {}
 
-    @property
-    def width(self) -> int:
-        """The length of a row of arguments, outputs and weights."""
-        return self.size + len(self.record.outputs) + self.count
+    def forward(self) -> Routine:
+        """The function, for kernels to call."""
+        if None not in self._routines:
+            self._routines[None] = routine(self.record)
+        return self._routines[None]
 
-    def forward(self) -> int:
-        """The address of the function's machine code."""
-        if None not in self._code:
-            self._code.setdefault(None, compile_record(self.record, quick=True))
-        return self._code[None].address
-
-    def backward(self, slots: tuple[int, ...]) -> int:
-        """The address of its reverse, for the state and the inputs in `slots`."""
-        if slots not in self._code:
+    def backward(self, slots: tuple[int, ...]) -> Routine:
+        """Its reverse, for the state and the inputs in `slots`."""
+        if slots not in self._routines:
             record = reverse(self.record, self.size, self.count, slots)
-            self._code.setdefault(slots, compile_record(record, quick=True))
-        return self._code[slots].address
+            self._routines[slots] = routine(record)
+        return self._routines[slots]
+
+    def is_linear(self, slots: range) -> bool:
+        """Whether it is linear in the inputs in `slots`."""
+        if slots not in self._linear:
+            self._linear[slots] = self.record.is_linear(slots)
+        return self._linear[slots]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_code": {}}
+        return {**vars(self), "_routines": {}}
 
 
 class Recorder:

@@ -12,15 +12,14 @@ from .errors import DivergenceError
 from .integration import (
     MAX_STORED,
     REFINEMENTS,
-    differentiate,
+    Integrator,
+    Path,
     explodes,
     finer_stops,
-    integrate,
 )
 from .machine_code import call
-from .problem import Problem
 from .space import Space
-from .timeline import Timeline
+from .timeline import build_timeline
 
 
 class Trial(NamedTuple):
@@ -33,12 +32,6 @@ class Trial(NamedTuple):
     slope: Callable[[], Array]
 
 
-def room_for_stages(problem: Problem, line: Timeline) -> Array:
-    """Where `integrate` can keep its stages, to spare `differentiate` their cost."""
-    width, depth = problem._flow.width, 4 * len(line.table) + 256
-    return np.empty((depth if 7 * depth * width < MAX_STORED else 1, 7, width))
-
-
 class Objective:
     """The cost of the vectors of `space`, integrated to the tolerance `tol`.
 
@@ -46,41 +39,46 @@ class Objective:
     exploit.
     """
 
-    def __init__(self, space: Space, tol: float) -> None:
-        self.space, self.tol, self.refinements = space, tol, 0
-        self.max_steps = math.inf
+    def __init__(self, space: Space, tol: float, integrator: Integrator) -> None:
+        self.space, self.tol, self.integrator = space, tol, integrator
+        self.max_steps, self.refinements = MAX_STORED, 0
         self.failure: DivergenceError | None = None
-        self._lay_out(np.empty(0))
+        self._lay_out(space.times)
 
     def _lay_out(self, stops: Array) -> None:
-        space = self.space
-        any_schedule = space.schedule(space.project(0 * space.weight))
-        self.line = space.problem.timeline(any_schedule, stops)
+        problem = self.space.problem
+        given = problem._inputs, problem.input_layout, problem.horizon
+        self.line = build_timeline(*given, None, stops)
+        self.slots = tuple(self.line.slots[: self.space.shape[1]].tolist())
         # A given schedule may cut an interval into several pieces of the timeline.
-        middles = (self.line.edges[1:] + self.line.edges[:-1]) / 2
-        self.owner = np.searchsorted(np.cumsum(space.durations)[:-1], middles)
-        self.firsts = np.searchsorted(self.owner, range(len(space.durations)))
-        self.kept = room_for_stages(space.problem, self.line)
+        self.owner = _owners(self.space.times, self.line.edges)
+
+    def follow(self, vector: Array, tol: float, most: int = MAX_STORED) -> Path:
+        """The path of `vector` along the `line`, to a tolerance of its own."""
+        _spread(vector, self.owner, len(self.slots), self.line.table)
+        return self.integrator.integrate(self.line, tol, most)
 
     def __call__(self, vector: Array) -> Trial:
-        problem, (_, columns) = self.space.problem, self.space.shape
-        self.line.table[:, :columns] = vector.reshape(-1, columns)[self.owner]
         try:
-            path = integrate(problem, self.line, self.tol, self.kept, self.max_steps)
+            path = self.follow(vector, self.tol, self.max_steps)
         except DivergenceError as error:
             self.failure = error
             return Trial(math.inf, lambda: np.full_like(vector, np.nan))
 
         def slope() -> Array:
             # A trial far dearer than this one is a step too long; shorten it instead.
-            self.max_steps = 20 * len(path.owners) + 1000
-            self.path = path
-            self.costates, slopes = differentiate(problem, self.line, path, columns)
-            if explodes(self.costates) and self.refinements < REFINEMENTS:
+            self.max_steps = 20 * path.taken + 1000
+            costates, slopes = self.integrator.differentiate(
+                self.line, path, self.slots
+            )
+            self.path, self.costates = path, costates
+            if self.refinements < REFINEMENTS and explodes(costates):
                 self.refinements += 1
-                self._lay_out(finer_stops(path, self.costates, 0.0))
+                stops = finer_stops(path, costates, 0.0)
+                self._lay_out(np.append(self.space.times, stops))
+                self.integrator = Integrator(self.space.problem, len(self.owner))
                 return self(vector).slope()
-            return np.add.reduceat(slopes, self.firsts).ravel()
+            return _totals(slopes, self.owner).ravel()
 
         return Trial(path.cost, slope)
 
@@ -97,7 +95,7 @@ class Hamiltonian:
         self.cost, self.slope = trial.cost, trial.slope()
         self.space = objective.space.separate()
         self.line, path = objective.line, objective.path
-        self.owner, self.firsts = objective.owner, objective.firsts
+        self.owner, self.slots = objective.owner, objective.slots
         steps = path.step_at(np.arange(len(self.line.edges)))
         states, costates = path.states[steps], objective.costates[steps]
         self.states = (states[1:] + states[:-1]) / 2
@@ -110,14 +108,17 @@ class Hamiltonian:
     def terms(self, vector: Array) -> tuple[Array, Array]:
         """The value on each interval, and the gradient of their sum."""
         flow, (_, columns) = self.space.problem._flow, self.space.shape
-        self.table[:, :columns] = vector.reshape(-1, columns)[self.owner]
+        _spread(vector, self.owner, columns, self.table)
         out = np.empty((len(self.table), 1 + columns))
+        forward, backward = flow.forward(), flow.backward(self.slots)
+        forward.count(len(out))
+        backward.count(len(out))
         _contract(
-            flow.forward(), flow.backward(tuple(self.line.slots[:columns].tolist())),
+            forward.address, backward.address,
             self.line.values.copy(), self.line.slots, self.table,
             self.states, self.weights, np.empty(flow.width), out,
         )  # fmt: skip
-        out = np.add.reduceat(out, self.firsts)
+        out = _totals(out, self.owner)
         linear = (self.correction * vector).reshape(-1, columns).sum(axis=1)
         return out[:, 0] + linear, out[:, 1:].ravel() + self.correction
 
@@ -125,6 +126,31 @@ class Hamiltonian:
         values, slope = self.terms(vector)
         total = float(values.sum())
         return Trial(total if math.isfinite(total) else math.inf, lambda: slope)
+
+
+@kernel
+def _owners(times: Array, edges: Array) -> Any:
+    """The interval between `times` that holds each piece between `edges`."""
+    owner, interval = np.empty(len(edges) - 1, np.int64), 0
+    for k in range(len(owner)):
+        interval += (edges[k] + edges[k + 1]) / 2 > times[interval + 1]
+        owner[k] = interval
+    return owner
+
+
+def _totals(pieces: Array, owner: Any) -> Array:
+    """A row for each interval, from a row for each piece of the timeline."""
+    if owner[-1] + 1 == len(owner):
+        return pieces
+    return np.add.reduceat(pieces, owner.searchsorted(np.arange(owner[-1] + 1)))
+
+
+@kernel
+def _spread(vector: Array, owner: Any, columns: int, table: Array) -> None:
+    """Write the controls of its interval into each row of a timeline's `table`."""
+    for k in range(len(table)):
+        for j in range(columns):
+            table[k, j] = vector[owner[k] * columns + j]
 
 
 @kernel

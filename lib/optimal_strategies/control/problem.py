@@ -16,7 +16,7 @@ from .machine_code import call
 from .model import Function, Recorder
 from .schedule import Frozen, Schedule
 from .sets import SLACK, Control
-from .timeline import Timeline, build_timeline
+from .timeline import Timeline, build_timeline, check_schedule
 
 MAX_STATES = 100_000
 _OWN_NAMES = ("x0", "horizon", "cost", "running_cost", "observables", "inputs")
@@ -96,7 +96,9 @@ class Problem(Frozen):
             _start=self._pack("x0", x0),
             _flow=recorder.flow(drift, running_cost),
             _cost=recorder.cost(cost),
-            _observables=recorder.observables(observables or {}),
+            _observables=recorder.observables(
+                {} if observables is None else observables
+            ),
         )
         self._check_inputs()
 
@@ -167,8 +169,9 @@ class Problem(Frozen):
         self, schedule: Schedule | None = None, stops: Array | None = None
     ) -> Timeline:
         """All inputs under `schedule`, on intervals that also end at the `stops`."""
-        layout = self.input_layout
-        return build_timeline(self._inputs, layout, self.horizon, schedule, stops)
+        given = self._inputs, self.input_layout, self.horizon, schedule
+        check_schedule(*given)
+        return build_timeline(*given, stops)
 
     def measure(self, name: str, states: Any, line: Timeline, times: Any) -> Array:
         """An observable, or "cost", for each row of flat `states` at its time."""
@@ -193,7 +196,9 @@ class Problem(Frozen):
         rows = line.table[line.interval_at(extended[:, -1])]
         results = np.empty((len(states), function.count))
         inputs, scratch = line.values.copy(), np.empty(function.width)
-        _map(function.forward(), extended, inputs, line.slots, rows, scratch, results)
+        forward = function.forward()
+        forward.count(len(states))
+        _map(forward.address, extended, inputs, line.slots, rows, scratch, results)
         return results.reshape(len(states), *function.shape)
 
     def _at(
@@ -212,8 +217,7 @@ class Problem(Frozen):
         return result
 
     def _uses(self, function: Function, name: str) -> bool:
-        slots = self.input_layout.slices[name]
-        return not function.inputs_read.isdisjoint(range(slots.start, slots.stop))
+        return not function.inputs_read.isdisjoint(self.input_layout.slots(name))
 
     def _pack(self, label: str, x: Any) -> Array:
         """The state `x` as a flat vector; parts left out are those of ``x0``."""
@@ -251,6 +255,7 @@ class Problem(Frozen):
 def _state_layout(x0: Any, symmetric: Collection[str]) -> Layout:
     parts = x0 if isinstance(x0, Mapping) else {"x": x0}
     shapes = {name: _validate.array("x0", part).shape for name, part in parts.items()}
+    _validate.instance("symmetric", symmetric, Collection)  # type: ignore[type-abstract]
     symmetric = [symmetric] if isinstance(symmetric, str) else symmetric
     for name in symmetric:
         shape = shapes[_validate.choice("symmetric", name, *shapes)]

@@ -93,16 +93,17 @@ def reverse(record: Record, size: int, weights: int, slots: Sequence[int]) -> Re
         node = nodes[index]
         if index not in totals or node[0] not in RULES:
             continue
-        weight, operands = totals[index], [values[i] for i in node[1:]]
-        if index in in_branch or node[0] in BRANCHES:
-            in_branch.update(node[1:])
-        for operand, rule in zip(node[1:], RULES[node[0]], strict=True):
-            if rule is None or operand not in active:
+        operation, *places = node
+        given = totals[index], values[index], *map(values.__getitem__, places)
+        if index in in_branch or operation in BRANCHES:
+            in_branch.update(places)
+        for k, rule in enumerate(RULES[operation]):
+            if rule is None or (operand := places[k]) not in active:
                 continue
-            term = rule(weight, values[index], *operands)
-            if index in in_branch and term is not weight:
+            term = rule(*given)
+            if index in in_branch and term is not totals[index]:
                 # A branch not taken has weight zero, but its slope may be NaN.
-                term = _select(weight == 0, 0, term)
+                term = _select(totals[index] == 0, 0, term)
             totals[operand] = totals[operand] + term if operand in totals else term
     by_argument = {nodes[index]: total for index, total in totals.items()}
     return Record.of(tape, [by_argument.get(node, 0.0) for node in wanted])

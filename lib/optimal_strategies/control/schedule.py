@@ -12,6 +12,7 @@ from .._validate import Array
 from .sets import Bounded, Simplex
 
 MAX_ROUNDED = 10**8
+ROUNDED_PER_CALL = 10**8
 # Times closer than this share of the horizon differ only by rounding.
 SAME_TIME = 1e-12
 
@@ -70,10 +71,25 @@ class Schedule(Frozen):
         )
 
     @classmethod
+    def _unchecked(
+        cls, durations: Array, times: Array, values: dict[str, Array]
+    ) -> "Schedule":
+        """From arrays that are known to be right, and that nothing will change."""
+        schedule = cls.__new__(cls)
+        vars(schedule).update(
+            durations=read_only(durations),
+            times=read_only(times),
+            _values={name: read_only(rows) for name, rows in values.items()},
+        )
+        return schedule
+
+    @classmethod
     def constant(cls, horizon: float, **values: ArrayLike) -> "Schedule":
         """One interval of length `horizon`."""
         rows: Any = {name: [value] for name, value in values.items()}
-        return cls([_validate.positive("horizon", horizon)], **rows)
+        return cls(
+            [_validate.number("horizon", horizon, 0.0, 1e100, above=True)], **rows
+        )
 
     @property
     def horizon(self) -> float:
@@ -87,6 +103,8 @@ class Schedule(Frozen):
 
     def __getitem__(self, name: str) -> Array:
         return self._values[_validate.choice("the control", name, *self._values)]
+
+    __iter__ = None
 
     def __contains__(self, name: str) -> bool:
         return name in self._values
@@ -152,7 +170,13 @@ class Schedule(Frozen):
             shares = np.column_stack([1 - shares, shares])
         Simplex(shares.shape[1]).check(name, shares)
         choices = np.empty(steps, dtype=np.int64)
-        _sum_up(self.times / self.horizon * steps, shares.copy(), choices)
+        edges, shares = self.times / self.horizon * steps, shares.copy()
+        owed = np.zeros(shares.shape[1])
+        # In pieces, so that Ctrl-C is heard.
+        piece = ROUNDED_PER_CALL // len(owed)
+        for first in range(0, steps, piece):
+            i = max(int(edges.searchsorted(first)) - 1, 0)
+            _sum_up(edges, shares, i, owed, first, choices[first : first + piece])
         return choices
 
     def rounded(self, name: str, steps: int) -> "Schedule":
@@ -185,12 +209,13 @@ class Schedule(Frozen):
 
 
 @kernel
-def _sum_up(edges: Array, shares: Array, choices: Any) -> None:
-    """Sum-up rounding, with the `edges` of the intervals counted in steps."""
+def _sum_up(
+    edges: Array, shares: Array, i: int, owed: Array, first: int, choices: Any
+) -> None:
+    """Sum-up rounding from the step `first`, which starts in interval `i`. The `edges`
+    of the intervals are counted in steps."""
     intervals, options = shares.shape
-    owed = np.zeros(options)
-    i = 0
-    for step in range(len(choices)):
+    for step in range(first, first + len(choices)):
         while True:
             overlap = min(edges[i + 1], step + 1.0) - max(edges[i], float(step))
             for k in range(options):
@@ -202,5 +227,5 @@ def _sum_up(edges: Array, shares: Array, choices: Any) -> None:
         for k in range(options):
             if owed[k] >= owed[best]:
                 best = k
-        choices[step] = best
+        choices[step - first] = best
         owed[best] -= 1.0

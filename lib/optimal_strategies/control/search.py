@@ -10,6 +10,7 @@ from .._validate import Array
 from .curvature import Curvature
 from .descent import Outcome, Watcher, descend
 from .history import History
+from .integration import MAX_STORED, Integrator
 from .needles import jumps
 from .objective import Hamiltonian, Objective
 from .problem import Problem
@@ -17,7 +18,8 @@ from .space import Space
 from .starts import gentler
 from .sweep import sweep
 
-COARSEST = 20
+# A grid with this many intervals is first solved with a quarter of them.
+FINE = 40
 COARSE_TOLERANCE = 1e-4
 MAX_JUMPS = 50
 
@@ -32,7 +34,7 @@ class Run(NamedTuple):
 def _steps_tolerance(tol: float) -> float:
     """The error of a step is estimated at one order below the step's own, so a cost
     comes out far more accurate than this."""
-    return min(max(tol, 1e-13), 1e-5)
+    return min(tol, 1e-3)
 
 
 def _meet(space: Space, a: Outcome, b: Outcome) -> bool:
@@ -49,8 +51,8 @@ def _meet(space: Space, a: Outcome, b: Outcome) -> bool:
 
 
 class Search:
-    """Optimises `problem` on intervals of the given `durations`; `tick` hears of every
-    iterate's cost."""
+    """Optimises `problem` on intervals of the given `durations`; `tick` is called at
+    every iterate."""
 
     def __init__(
         self,
@@ -58,30 +60,31 @@ class Search:
         durations: Array,
         tol: float,
         max_iterations: int,
-        tick: Callable[[float], None],
+        tick: Callable[[], None],
     ) -> None:
         self.tol, self.max_iterations, self.tick = tol / 10, max_iterations, tick
         self.space = Space(problem, durations)
-        self.fine = Objective(self.space, _steps_tolerance(tol / 10))
+        integrator = Integrator(problem, len(durations))
+        self.fine = Objective(self.space, _steps_tolerance(tol), integrator)
         self.coarse: list[Objective] = []
-        while len(durations) >= 2 * COARSEST:
-            merged = min(4, len(durations) // COARSEST)
-            durations = np.add.reduceat(durations, range(0, len(durations), merged))
-            space = Space(problem, durations)
-            coarsest = len(durations) < 2 * COARSEST
-            accuracy = _steps_tolerance(COARSE_TOLERANCE if coarsest else self.tol)
-            self.coarse.insert(0, Objective(space, accuracy))
+        space = self.space
+        while space.shape[0] >= FINE:
+            space = space.coarser(4)
+            coarsest = space.shape[0] < FINE
+            accuracy = _steps_tolerance(max(tol, COARSE_TOLERANCE) if coarsest else tol)
+            self.coarse.insert(0, Objective(space, accuracy, integrator))
+        self.first = [*self.coarse, self.fine][0]
 
     def _watcher(self, history: History) -> Watcher:
         def watch(space: Space, vector: Array, cost: float) -> None:
             history._add(space, vector, cost)
-            self.tick(cost)
+            self.tick()
 
         return watch
 
     def _finite(self, objective: Objective, vector: Array) -> Array:
         """`vector`, or a gentler one if its state diverges."""
-        objective.max_steps = math.inf
+        objective.max_steps = MAX_STORED
         tame = (
             v for v in gentler(objective.space, vector) if objective(v).cost < math.inf
         )
@@ -97,7 +100,7 @@ class Search:
         rival: float = math.inf,
     ) -> Outcome:
         arguments = tol, self.max_iterations, self._watcher(history)
-        objective.max_steps = math.inf
+        objective.max_steps = MAX_STORED
         outcome = descend(
             objective, objective.space, vector, *arguments, curvature, rival
         )
@@ -125,17 +128,17 @@ class Search:
         """
         end = scouted
         for objective in [*self.coarse[1:], self.fine]:
-            parents, curvature = objective.space.parents(space), None
-            space, vector = objective.space, end.vector[parents]
+            vector = objective.space.refined(space, end.vector)
+            space, curvature = objective.space, None
             if end.curvature and not end.trouble:
-                curvature = end.curvature.refined(space, parents)
+                curvature = end.curvature.refined(space)
             end = self._descend(objective, vector, self.tol, history, curvature)
             if end.trouble and objective is not self.fine:
                 end = end._replace(vector=vector)
         return end._replace(curvature=None)
 
     def cold(self, vectors: list[Array]) -> list[Run]:
-        """Descend loosely from each vector on the coarsest grid, and then finish.
+        """Descend loosely from each vector of the `first` grid, and then finish.
 
         Starts that have met by then go on as one.
         """
@@ -143,12 +146,9 @@ class Search:
             return [self.warm(vectors[0])]
         runs: list[Run] = []
         met: list[tuple[Outcome, Run]] = []
-        first, tol = [*self.coarse, self.fine][0], max(self.tol, COARSE_TOLERANCE)
-        for vector in vectors:
-            history, start = (
-                History(len(vector)),
-                first.space.averaged(self.space, vector),
-            )
+        first, tol = self.first, max(self.tol, COARSE_TOLERANCE)
+        for start in vectors:
+            history = History(len(self.space.weight))
             end = self._descend(first, start, tol, history)
             twins = [run for other, run in met if _meet(first.space, other, end)]
             if end.trouble and not self.coarse:
@@ -167,7 +167,7 @@ class Search:
         for _ in range(MAX_JUMPS):
             vector, cost, *_ = run.outcome
             enough = 10 * self.tol * abs(cost)
-            self.fine.max_steps = math.inf
+            self.fine.max_steps = MAX_STORED
             for start in jumps(Hamiltonian(self.fine, vector), vector, enough):
                 history = History(len(vector))
                 history._extend(run.history)

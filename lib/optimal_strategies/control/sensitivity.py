@@ -10,12 +10,12 @@ from .._results import read_only
 from .._validate import Array
 from .errors import DivergenceError
 from .evaluation import TOLERANCE, Trajectory, trajectory_fields
-from .integration import REFINEMENTS, differentiate, finer_stops, integrate, shaped
-from .objective import room_for_stages
+from .integration import REFINEMENTS, Integrator, Path, finer_stops, shaped
 from .problem import Problem
 from .schedule import Schedule
 from .sets import Simplex
 from .space import Space
+from .timeline import Timeline
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -38,10 +38,10 @@ class Sensitivity(Trajectory):
         bound counts as lying one control's size away.
     """
 
-    costates: Array = field(repr=False)
-    gradient: dict[str, Array] = field(repr=False)
-    switching: dict[str, Array] = field(repr=False)
-    residual: float
+    costates: Array = field(init=False, repr=False)
+    gradient: dict[str, Array] = field(init=False, repr=False)
+    switching: dict[str, Array] = field(init=False, repr=False)
+    residual: float = field(init=False)
 
     def costate(self, name: str) -> Array:
         """The costates of one part of the state, so that the change of the cost is the
@@ -59,15 +59,20 @@ def _per_time(values: Array, durations: Array) -> Array:
     return (values.T / np.where(durations > 0, durations, np.inf)).T
 
 
-def sensitivity_fields(
+def derivative_fields(
     problem: Problem, schedule: Schedule, tol: float, costate_tol: float, floor: float
-) -> dict[str, Any]:
-    """The fields of a `Sensitivity`; the residual is relative to at least `floor`."""
+) -> tuple[dict[str, Any], Timeline, Path]:
+    """The fields that a `Sensitivity` adds, and the path that they belong to.
+
+    The residual is relative to at least `floor`.
+    """
     stops = np.empty(0)
     for _ in range(REFINEMENTS):
         line = problem.timeline(schedule, stops)
-        path = integrate(problem, line, tol, room_for_stages(problem, line))
-        costates, slopes = differentiate(problem, line, path, len(line.slots))
+        integrator = Integrator(problem, len(line.table))
+        path = integrator.integrate(line, tol)
+        slots = tuple(line.slots.tolist())
+        costates, slopes = integrator.differentiate(line, path, slots)
         # A step's error goes as the fifth power of the change, over about 3600.
         extra = finer_stops(path, costates, 2 * (3600 * costate_tol) ** 0.2)
         if not len(extra):
@@ -100,14 +105,15 @@ def sensitivity_fields(
         for name, price in space.named(prices).items():
             if not isinstance(problem.controls[name], Simplex):
                 switching[name][real] -= price
-    times = schedule.times
-    return {
-        **trajectory_fields(problem, schedule, line, path, times),
-        "costates": shaped(problem, costates[path.step_at(line.edge_at(times))]),
+    fields = {
+        "costates": shaped(
+            problem, costates[path.step_at(line.edge_at(schedule.times))]
+        ),
         "gradient": {name: read_only(part) for name, part in gradient.items()},
         "switching": {name: read_only(part) for name, part in switching.items()},
         "residual": gap / (max(abs(path.cost), floor) or 1.0),
     }
+    return fields, line, path
 
 
 def gradient(
@@ -121,4 +127,9 @@ def gradient(
     _validate.instance("problem", problem, Problem)
     _validate.instance("schedule", schedule, Schedule)
     tol = _validate.number("tol", tol, 1e-14, 1e-2)
-    return Sensitivity(**sensitivity_fields(problem, schedule, tol, tol, 0.0))
+    fields, line, path = derivative_fields(problem, schedule, tol, tol, 0.0)
+    found = Sensitivity(
+        **trajectory_fields(problem, schedule, line, path, schedule.times)
+    )
+    vars(found).update(fields)
+    return found

@@ -1,11 +1,12 @@
 """The best schedule that can be found for a problem."""
 
+import math
 import numbers
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from .. import _validate
 from .._results import read_only
@@ -13,12 +14,13 @@ from .._threads import Seed, generators
 from .._validate import Array
 from .descent import cost_scale
 from .errors import ConvergenceError, DivergenceError
-from .evaluation import TOLERANCE, Trajectory
+from .evaluation import TOLERANCE, Trajectory, trajectory_fields
 from .history import History
 from .problem import Problem
+from .progress import Progress
 from .schedule import Schedule
 from .search import Run, Search
-from .sensitivity import Sensitivity, sensitivity_fields
+from .sensitivity import Sensitivity, derivative_fields
 from .sets import SLACK
 from .starts import starting_points, unbalanced
 
@@ -30,7 +32,8 @@ MAX_UNKNOWNS = 10**5
 class Solution(Sensitivity):
     """The best local minimum found; a better one may exist.
 
-    Its ``schedule`` has the ``cost`` that `evaluate` gives it.
+    Its ``schedule`` has the ``cost`` that `evaluate` gives it, to 1e-6 or better.
+    The attributes of a `Sensitivity` are worked out when one is first read.
 
     Attributes
     ----------
@@ -49,20 +52,28 @@ class Solution(Sensitivity):
     spread: float
     iterations: int = field(repr=False)
     history: History = field(repr=False)
+    _accuracy: tuple[float, float, float] = field(repr=False)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in Sensitivity.__dataclass_fields__:
+            raise AttributeError(f"a Solution has no attribute {name!r}")
+        fields, *_ = derivative_fields(self.problem, self.schedule, *self._accuracy)
+        vars(self).update(fields)
+        return fields[name]
 
 
 def _durations(problem: Problem, intervals: Any) -> Array:
-    columns = sum(int(np.prod(allowed.shape)) for allowed in problem.controls.values())
+    columns = sum(math.prod(allowed.shape) for allowed in problem.controls.values())
     if columns == 0:
         raise ValueError(
             "problem has no free control; make an input Bounded or Simplex"
         )
     most = max(MAX_UNKNOWNS // columns, 1)
-    if isinstance(intervals, numbers.Number):
+    if isinstance(intervals, (int, numbers.Number)):
         count = _validate.integer("intervals", intervals, 1, most)
         return np.full(count, problem.horizon / count)
-    shortest = 1e-10 * problem.horizon
-    durations = _validate.array("intervals", intervals, shortest, shape=(None,))
+    limits = 1e-10 * problem.horizon, 2 * problem.horizon
+    durations = _validate.array("intervals", intervals, *limits, shape=(None,))
     _validate.integer("the number of intervals", len(durations), 1, most)
     if abs(durations.sum() / problem.horizon - 1) > SLACK:
         raise ValueError(
@@ -166,12 +177,13 @@ def solve(
     starts = _validate.integer("starts", starts, 1, 1000)
     given = [] if start is None else [_warm_start(problem, start)]
     (rng,) = generators(seed, 1)
+    _validate.instance("progress", progress, bool, np.bool_)
 
-    hidden: Any = {} if progress else {"disable": True}
-    with tqdm(desc="solve", unit=" steps", delay=2, leave=False, **hidden) as bar:
-        search = Search(problem, durations, tol, max_iterations, lambda _: bar.update())
+    with closing(Progress(progress)) as bar:
+        search = Search(problem, durations, tol, max_iterations, bar.tick)
         warm = [search.space.vector(schedule) for schedule in given]
-        cold = starting_points(search.space, starts - len(warm), rng)
+        first = search.fine if method == "sweep" else search.first
+        cold = starting_points(first.space, starts - len(warm), rng)
         with np.errstate(all="ignore"):
             if method == "sweep":
                 runs = [search.sweep(vector, damping) for vector in warm + cold]
@@ -184,18 +196,20 @@ def solve(
 
     scale = cost_scale(best.outcome.cost, 1e3 * best.history.costs[0]) or 1.0
     schedule = search.space.schedule(best.outcome.vector)
-    costate_tol = min(max(tol, TOLERANCE), 1e-5)
+    # However loose the search, the cost is true to far better than 1e-6.
+    accuracy = min(max(tol / 1e4, TOLERANCE), 1e-8)
     try:
-        fields = sensitivity_fields(problem, schedule, TOLERANCE, costate_tol, scale)
+        path = search.fine.follow(best.outcome.vector, accuracy)
     except DivergenceError as error:
         # The search stopped so near a singularity that only finer steps reveal it.
         failure = f"the cost falls towards a schedule at which {error}"
         raise ConvergenceError(failure, history=best.history) from None
-    costs = np.array([np.inf if r.outcome.trouble else r.outcome.cost for r in runs])
+    costs = [math.inf if run.outcome.trouble else run.outcome.cost for run in runs]
     return Solution(
-        **fields,
+        **trajectory_fields(problem, schedule, search.fine.line, path, schedule.times),
         start_costs=read_only(costs),
-        spread=float(costs[costs < np.inf].max() - best.outcome.cost) / scale,
+        spread=(max(filter(math.isfinite, costs)) - best.outcome.cost) / scale,
         iterations=len(best.history) - 1,
         history=best.history,
+        _accuracy=(accuracy, min(max(tol, TOLERANCE), 1e-5), scale),
     )

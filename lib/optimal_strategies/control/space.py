@@ -1,108 +1,86 @@
 """The allowed schedules on a grid, as vectors: bounds, budgets and simplices alike.
 
 A vector holds one row of all free controls per interval. A budget fixes a weighted sum
-down a column, and a simplex a sum along part of a row. Either way an entry belongs to
-at most one such *group*, which is what makes projection cheap.
+down a column, and a simplex a sum along part of a row.
 """
 
-import copy
-import functools
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .._jit import kernel
 from .._validate import Array
+from .limits import Limits, fall, fill, project, repeat
 from .problem import Problem
 from .schedule import Schedule
 from .sets import Simplex
-from .tracing import LEAVES, Record
-
-
-class Limits(NamedTuple):
-    """A space for kernels: group g is ``members[ends[g]:ends[g + 1]]``."""
-
-    low: Array
-    high: Array
-    weight: Array
-    members: Any
-    ends: Any
-    totals: Array
 
 
 class Space:
     """The free controls of `problem`, constant on intervals of the given `durations`.
 
-    ``low``, ``high``, ``weight`` (the duration) and ``group`` have one entry for each
-    of the vector's. Unconstrained entries share the last group, which has no total.
-    ``linear`` marks the entries of controls in which the equations are linear.
+    The `limits` are also attributes, such as ``low``; a ``weight`` is a duration.
+    ``linear`` marks the columns in which the equations are linear.
     """
 
     def __init__(self, problem: Problem, durations: Array) -> None:
-        self.problem, self.durations = problem, durations
+        self.problem = problem
         self.columns: dict[str, slice] = {}
-        rows = np.arange(len(durations))[:, None]
-        low: list[float] = []
-        high: list[float] = []
-        totals: list[float] = []
-        linear: list[bool] = []
         self.ranged: list[int] = []
-        groups = [np.empty((len(rows), 0), dtype=np.int64)]
+        described: list[tuple[float, ...]] = []
+        linear: list[bool] = []
         for name, allowed in problem.controls.items():
-            size = math.prod(allowed.shape)
-            self.columns[name] = slice(len(low), len(low) + size)
-            slots = problem.input_layout.slices[name]
-            linear += [_is_linear(problem._flow.record, slots.start, slots.stop)] * size
-            group = np.full((len(rows), size), -1)
+            slots, first = problem.input_layout.slots(name), len(described)
+            self.columns[name] = slice(first, first + len(slots))
+            linear += [problem._flow.is_linear(slots)] * len(slots)
             if isinstance(allowed, Simplex):
-                low, high = low + [0.0] * size, high + [1.0] * size
-                group[:] = len(totals) + rows
-                totals.extend(durations)
+                described += [(0.0, 1.0, math.nan, first)] * len(slots)
             else:
-                self.ranged += range(len(low), len(low) + size)
-                low, high = (
-                    [*low, *np.ravel(allowed.low)],
-                    [*high, *np.ravel(allowed.high)],
-                )
-                if allowed.mean is not None:
-                    group[:] = len(totals) + np.arange(size)
-                    totals.extend(np.ravel(allowed.mean) * durations.sum())
-            groups.append(group)
-        self.shape = len(rows), len(low)
-        self.low, self.high = np.tile(low, len(rows)), np.tile(high, len(rows))
-        self.weight, self.totals = np.repeat(durations, len(low)), np.array(totals)
-        self.group = np.hstack(groups).ravel() % (len(totals) + 1)
-        self.linear = np.tile(linear, len(rows))
-        self.bounded = all(map(math.isfinite, low + high))
-        members = np.argsort(self.group, kind="stable")
-        ends = np.searchsorted(self.group[members], np.arange(len(totals) + 1))
-        self.limits = Limits(
-            self.low, self.high, self.weight, members, ends, self.totals
-        )
+                self.ranged += range(first, first + len(slots))
+                mean = math.nan if allowed.mean is None else allowed.mean
+                entries = np.broadcast(allowed.low, allowed.high, mean)
+                described += [(*entry, -1) for entry in entries]
+        self.bounded = all(math.isfinite(high - low) for low, high, *_ in described)
+        self._described, self.linear = np.array(described), np.array(linear)
+        self._lay_out(durations)
+
+    def _lay_out(self, durations: Array) -> None:
+        self.durations, self.shape = durations, (len(durations), len(self._described))
+        self.times = np.zeros(len(durations) + 1)
+        durations.cumsum(out=self.times[1:])
+        self._limit(repeat(self._described, durations))
+
+    def _limit(self, limits: Limits) -> None:
+        self.limits = limits
+        self.low, self.high, self.weight, self.group, _, _, self.totals = limits
+
+    def _copy(self) -> "Space":
+        other = Space.__new__(Space)
+        vars(other).update(vars(self))
+        return other
+
+    def coarser(self, merged: int) -> "Space":
+        """The space in which this many intervals at a time are one."""
+        other, firsts = self._copy(), np.arange(0, self.shape[0], merged)
+        other._lay_out(np.add.reduceat(self.durations, firsts))
+        return other
 
     def separate(self) -> "Space":
         """The same space, for a function in which intervals do not interact."""
-        other = copy.copy(self)
+        other = self._copy()
         other.linear = np.zeros_like(self.linear)
         return other
 
     def holding(self, held: Any, vector: Array) -> "Space":
         """The space in which the `held` entries, and all totals, stay at `vector`'s."""
-        other, held = copy.copy(self), held | (self.group < len(self.totals))
-        other.low, other.high = np.where(held, vector, [self.low, self.high])
-        other.totals, other.group = self.totals[:0], 0 * self.group
-        members, ends = self.limits.members, self.limits.ends[:1]
-        other.limits = Limits(
-            other.low, other.high, self.weight, members, ends, other.totals
+        other, held = self._copy(), held | (self.group < len(self.totals))
+        low, high = np.where(held, vector, [self.low, self.high])
+        none = {"ends": self.limits.ends[:1], "totals": self.totals[:0]}
+        other._limit(
+            self.limits._replace(low=low, high=high, group=0 * self.group, **none)
         )
         return other
-
-    def decay(self, memory: float) -> Array:
-        """How much of a linear control's effect lasts from the interval before, if it
-        fades over this share of the horizon."""
-        gaps = self.weight + np.roll(self.weight, self.shape[1])
-        return self.linear * np.exp(gaps / (-2 * memory * self.problem.horizon))
 
     def project(self, point: Array, metric: Array | None = None) -> Array:
         """The allowed vector nearest to `point`, in the distance Σ change² / metric."""
@@ -123,14 +101,15 @@ class Space:
     def vertex(self, slope: Array, around: Array) -> tuple[Array, Array]:
         """The vector within `box` that minimises ``slope · vector``, and for each entry
         the price of its group's total, which is the constraint's multiplier."""
-        rate = slope / self.weight
-        cheapest = np.lexsort((rate, self.group))
-        ends = self.limits.ends
-        return _fill(rate, *self.box(around), self.weight, cheapest, ends, self.totals)
+        cheapest = self.group
+        if len(self.totals):
+            cheapest = np.lexsort((slope / self.weight, self.group))
+        price = np.zeros(len(slope))
+        return fill(self.limits, *self.box(around), slope, cheapest, price), price
 
     def gap(self, vector: Array, slope: Array) -> float:
         """What moving to the best vertex would gain if the cost were linear."""
-        return max(float(slope @ (vector - self.vertex(slope, vector)[0])), 0.0)
+        return max(fall(slope, vector, self.vertex(slope, vector)[0]), 0.0)
 
     def named(self, vector: Array) -> dict[str, Array]:
         """Each control's part of `vector`, with one entry or row per interval."""
@@ -141,127 +120,38 @@ class Space:
         }
 
     def schedule(self, vector: Array) -> Schedule:
-        return Schedule(self.durations, **self.named(vector))
+        return Schedule._unchecked(self.durations, self.times, self.named(vector))
 
-    def parents(self, coarser: "Space") -> Any:
-        """For each entry, the entry of `coarser` within whose interval it lies."""
-        middles, columns = self.durations.cumsum() - self.durations / 2, self.shape[1]
-        rows = coarser.durations.cumsum().searchsorted(middles)
-        return (rows[:, None] * columns + np.arange(columns)).ravel()
-
-    def averaged(self, finer: "Space", vector: Array) -> Array:
-        """The means over these intervals of a `vector` of the `finer` space."""
-        totals = np.bincount(finer.parents(self), vector * finer.weight)
-        return self.project(totals / self.weight)
+    def refined(self, coarser: "Space", vector: Array) -> Array:
+        """A `vector` of the `coarser` space, carried smoothly into this one."""
+        return self.project(interpolate(coarser.times, self.times, vector))
 
     def vector(self, schedule: Schedule) -> Array:
         """The allowed vector nearest to `schedule`, stretched to this horizon."""
-        edges = np.append(0.0, np.cumsum(self.durations))
-        edges *= schedule.horizon / edges[-1]
+        edges = self.times * (schedule.horizon / self.times[-1])
         parts = [schedule.averages(name, edges) for name in self.columns]
         return self.project(np.hstack([p.reshape(len(p), -1) for p in parts]).ravel())
 
 
-@functools.lru_cache(maxsize=64)
-def _is_linear(record: Record, first: int, last: int) -> bool:
-    """Whether `record` is linear in its fixed arguments from `first` up to `last`."""
-    degrees: list[int] = []
-    for operation, *operands in record.nodes:
-        if operation in LEAVES:
-            degree = int(
-                operands[0] == 1
-                and operation == "argument"
-                and first <= operands[1] < last
-            )
-        else:
-            parts = [degrees[i] for i in operands]
-            if operation in ("add", "subtract", "negate"):
-                degree = max(parts)
-            elif operation == "multiply":
-                degree = min(sum(parts), 2)
-            elif operation == "divide":
-                degree = 2 if parts[1] else parts[0]
-            else:
-                degree = 2 if any(parts) else 0
-        degrees.append(degree)
-    return max(degrees[i] for i in record.outputs) < 2
-
-
 @kernel
-def project(limits: Limits, point: Array, mobility: Array) -> Array:
-    """Clip ``point - shift * mobility``, with the shift that meets each group's total.
+def interpolate(coarse: Array, fine: Array, vector: Array) -> Array:
+    """Tilt each coarse interval by the lesser of the slopes to its two neighbours.
 
-    The total falls with the shift, piecewise linearly, so Newton's method ends on the
-    exact root; where it would leave the bracket, the bracket is halved.
+    That follows a smooth control closely, and neither blurs a switch nor overshoots.
     """
-    low, high, weight, members, ends, totals = limits
-    point, out = point.copy(), np.empty_like(point)
-    for i in range(len(point)):
-        out[i] = min(max(point[i], low[i]), high[i])
-    for g in range(len(totals)):
-        shift, below, above = 0.0, -np.inf, np.inf
-        for _ in range(200):
-            excess, size, slope = -totals[g], abs(totals[g]), 0.0
-            left, right = -np.inf, np.inf  # the nearest shifts that free an entry
-            for k in range(ends[g], ends[g + 1]):
-                i = members[k]
-                value = point[i] - shift * mobility[i]
-                out[i] = min(max(value, low[i]), high[i])
-                excess += weight[i] * out[i]
-                size += weight[i] * abs(out[i])
-                if mobility[i] == 0 or low[i] == high[i]:
-                    continue
-                if value < low[i]:
-                    left = max(left, (point[i] - low[i]) / mobility[i])
-                elif value > high[i]:
-                    right = min(right, (point[i] - high[i]) / mobility[i])
-                else:
-                    slope += weight[i] * mobility[i]
-            if abs(excess) <= 1e-14 * size:
-                break
-            below, above = (shift, above) if excess > 0 else (below, shift)
-            if slope > 0:
-                shift += excess / slope
-            else:
-                shift = right if excess > 0 else left
-                shift += np.sign(excess) * (1e-15 * abs(shift) + 1e-300)
-            if not below < shift < above:
-                shift = (below + above) / 2
-            if not below < shift < above:
-                # A far point has no digits left to meet the total with: start nearer.
-                if abs(excess) <= 1e-11 * size:
-                    break
-                for k in range(ends[g], ends[g + 1]):
-                    point[members[k]] = out[members[k]]
-                shift, below, above = 0.0, -np.inf, np.inf
-    return out
-
-
-@kernel
-def _fill(
-    rate: Array,
-    low: Array,
-    high: Array,
-    weight: Array,
-    cheapest: Any,
-    ends: Any,
-    totals: Array,
-) -> tuple[Array, Array]:
-    """Spend each group's total on its entries in the order `cheapest`."""
-    out, price = np.empty_like(rate), np.zeros_like(rate)
-    for i in cheapest[ends[-1] :]:
-        out[i] = low[i] if rate[i] > 0 else high[i]
-    for g in range(len(totals)):
-        group = cheapest[ends[g] : ends[g + 1]]
-        left, marginal = totals[g], rate[group[0]]
-        for i in group:
-            left -= weight[i] * low[i]
-        for i in group:
-            spent = min(max(left, 0.0), weight[i] * (high[i] - low[i]))
-            out[i] = low[i] + spent / weight[i]
-            left -= spent
-            if spent > 1e-9 * weight[i] * (high[i] - low[i]):
-                marginal = rate[i]
-        for i in group:
-            price[i] = marginal
-    return out, price
+    rows, row = len(coarse) - 1, 0
+    columns = len(vector) // rows
+    point = np.empty((len(fine) - 1) * columns)
+    for k in range(len(fine) - 1):
+        middle = (fine[k] + fine[k + 1]) / 2
+        row += middle > coarse[row + 1]
+        offset = middle - (coarse[row] + coarse[row + 1]) / 2
+        # An interval at either end takes the slopes of its neighbour.
+        m = min(max(row, 1), rows - 2)
+        for j in range(columns):
+            i = m * columns + j
+            before = (vector[i] - vector[i - columns]) / (coarse[m + 1] - coarse[m - 1])
+            after = (vector[i + columns] - vector[i]) / (coarse[m + 2] - coarse[m])
+            tilt = max(min(before, after), 0.0) + min(max(before, after), 0.0)
+            point[k * columns + j] = vector[row * columns + j] + 2 * tilt * offset
+    return point

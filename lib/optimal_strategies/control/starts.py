@@ -1,7 +1,10 @@
 """Schedules to start from, as unlike each other as may be."""
 
+from typing import Any
+
 import numpy as np
 
+from .._jit import kernel
 from .._validate import Array
 from .sets import Simplex
 from .space import Space
@@ -10,27 +13,41 @@ from .space import Space
 NOISE = 0.01
 
 
+@kernel
+def _waves(rows: int, amplitudes: Array) -> Array:
+    waves = np.zeros((rows, amplitudes.shape[1]))
+    for row in range(rows):
+        for k in range(len(amplitudes)):
+            wave = NOISE * np.cos(np.pi * k * (row + 0.5) / rows)
+            for column in range(amplitudes.shape[1]):
+                waves[row, column] += wave * amplitudes[k, column]
+    return waves
+
+
 def _noise(space: Space, rng: np.random.Generator) -> Array:
     """Slow waves, since a descent may amplify fast ones into a chattering control."""
-    rows, columns = space.shape
-    waves = np.cos(np.pi * np.outer((np.arange(rows) + 0.5) / rows, np.arange(3)))
-    return NOISE * waves @ rng.standard_normal((3, columns))
+    return _waves(space.shape[0], rng.standard_normal((3, space.shape[1])))
 
 
 def starting_points(space: Space, count: int, rng: np.random.Generator) -> list[Array]:
     """A constant, extreme orderings, ramps, then random schedules; `count` in all."""
-    rows, columns = space.shape
-    low, high = (
-        bound[:columns] for bound in space.box(space.project(0 * space.weight))
+    low, high = space.box(
+        space.low if space.bounded else space.project(0 * space.weight)
     )
-    time = (np.cumsum(space.durations) - space.durations / 2) / space.durations.sum()
+    plans: list[Any] = [0.5] * min(count, 1)
+    if count > 1:
+        plans += _plans(space, count - 1, rng)
+    shares = [(plan + _noise(space, rng)).ravel() for plan in plans]
+    return [space.project(low + (high - low) * share) for share in shares]
+
+
+def _plans(space: Space, count: int, rng: np.random.Generator) -> list[Array]:
+    """Tables of shares of each control's range."""
+    columns = space.shape[1]
+    time = (space.times[1:] - space.durations / 2) / space.times[-1]
     # Orderings are of options: those of a simplex, or the two ends of a budget.
     constrained = space.group[:columns] < len(space.totals)
     ordered = constrained if constrained.any() else np.full(columns, True)
-
-    def allowed(shares: Array) -> Array:
-        shares = shares + _noise(space, rng)
-        return space.project((low + (high - low) * shares).ravel())
 
     def in_order(progress: Array) -> Array:
         shares = np.full(space.shape, 0.5)
@@ -52,15 +69,12 @@ def starting_points(space: Space, count: int, rng: np.random.Generator) -> list[
         shares[:, column] = progress
         return shares
 
-    plans = [np.full(space.shape, 0.5)]
-    if count > 1:
-        middle, ramped = 1 - np.abs(2 * time - 1), np.flatnonzero(~constrained)[:8]
-        plans += map(in_order, [time, 1 - time])
-        ramps = [ramp(column, way) for way in (time, 1 - time) for column in ramped]
-        blocks = [in_order(middle), in_order(1 - middle)]
-        plans += blocks if constrained.any() else ramps + blocks
-    plans = plans[:count] + [at_random() for _ in range(count - len(plans))]
-    return [allowed(plan) for plan in plans]
+    middle, ramped = 1 - np.abs(2 * time - 1), np.flatnonzero(~constrained)[:8]
+    plans = [in_order(time), in_order(1 - time)]
+    if not constrained.any():
+        plans += [ramp(column, way) for way in (time, 1 - time) for column in ramped]
+    plans += [in_order(middle), in_order(1 - middle)]
+    return plans[:count] + [at_random() for _ in range(count - len(plans))]
 
 
 def unbalanced(space: Space, vector: Array, rng: np.random.Generator) -> Array:

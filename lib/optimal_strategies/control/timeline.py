@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _validate
+from .._jit import kernel
 from .._validate import Array
 from .layout import Layout
 from .schedule import SAME_TIME, Schedule
@@ -40,39 +41,66 @@ def build_timeline(
     schedule: Schedule | None,
     stops: Array | None,
 ) -> Timeline:
-    """Check `schedule` and merge its switches with those of the given inputs."""
-    free = [name for name, value in inputs.items() if isinstance(value, Control)]
-    if schedule is not None:
-        _check(schedule, inputs, layout, horizon)
-    missing = [name for name in free if schedule is None or name not in schedule]
-    if missing:
-        raise ValueError(f"schedule must give the free control {', '.join(missing)}")
-    sources: dict[str, Any] = dict.fromkeys(free)
+    """Merge the switches of `schedule` with those of the given inputs.
+
+    A free control that it does not give is left at zero, for an optimiser to fill in.
+    """
+    sources: dict[str, Schedule | None] = {
+        name: None for name, value in inputs.items() if isinstance(value, Control)
+    }
     values = np.zeros(layout.size)
     for name, value in inputs.items():
         if schedule is not None and name in schedule:
             sources[name] = schedule
         elif isinstance(value, Schedule):
             sources[name] = value
-        else:
-            values[layout.slices[name]] = np.ravel(value)
+        elif name not in sources:
+            given = value if isinstance(value, float) else value.ravel()
+            values[layout.slices[name]] = given
 
-    switches = [source.times for source in set(sources.values())]
-    times = np.sort(np.concatenate([[0.0], *switches, [] if stops is None else stops]))
-    close = SAME_TIME * horizon
-    inner = times[1:][(times[1:] - times[:-1] > close) & (times[1:] < horizon - close)]
-    edges = np.concatenate([[0.0], inner, [horizon]])
-    middles = (edges[:-1] + edges[1:]) / 2
-    slots, columns = [np.empty(0, dtype=np.int64)], [np.empty((len(middles), 0))]
+    switches = [source.times for source in set(sources.values()) if source is not None]
+    times = np.concatenate([[0.0], *switches, () if stops is None else stops])
+    times.sort()
+    edges = _edges(times, horizon)
+    slots = [slot for name in sources for slot in layout.slots(name)]
+    table, column = np.zeros((len(edges) - 1, len(slots))), 0
     for name, source in sources.items():
-        slots.append(np.ravel(layout.positions[name]))
-        rows = source[name][source.interval_at(middles)]
-        columns.append(rows.reshape(len(middles), -1))
-    return Timeline(edges, values, np.concatenate(slots), np.hstack(columns))
+        first, column = column, column + len(layout.slots(name))
+        if source is not None:
+            rows = source[name][source.interval_at((edges[:-1] + edges[1:]) / 2)]
+            table[:, first:column] = rows.reshape(len(table), -1)
+    return Timeline(edges, values, np.array(slots, dtype=np.int64), table)
 
 
-def _check(
-    schedule: Schedule, inputs: Mapping[str, Any], layout: Layout, horizon: float
+@kernel
+def _edges(times: Array, horizon: float) -> Array:
+    """Zero, the sorted `times` that differ by more than rounding, and the horizon."""
+    edges, count, close = np.zeros(len(times) + 1), 1, SAME_TIME * horizon
+    for i in range(1, len(times)):
+        if times[i - 1] + close < times[i] < horizon - close:
+            edges[count] = times[i]
+            count += 1
+    edges[count] = horizon
+    return edges[: count + 1]
+
+
+def check_schedule(
+    inputs: Mapping[str, Any], layout: Layout, horizon: float, schedule: Schedule | None
+) -> None:
+    """Raise unless `schedule` fits the inputs and gives every free control."""
+    if schedule is not None:
+        _check_values(inputs, layout, horizon, schedule)
+    missing = [
+        name
+        for name, value in inputs.items()
+        if isinstance(value, Control) and (schedule is None or name not in schedule)
+    ]
+    if missing:
+        raise ValueError(f"schedule must give the free control {', '.join(missing)}")
+
+
+def _check_values(
+    inputs: Mapping[str, Any], layout: Layout, horizon: float, schedule: Schedule
 ) -> None:
     _validate.instance("schedule", schedule, Schedule)
     if abs(schedule.horizon - horizon) > SLACK * horizon:

@@ -1,6 +1,7 @@
 """Turn a NumPy function into a record: a straight list of scalar operations."""
 
 import inspect
+import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,15 @@ from .layout import Layout
 from .scalars import Node, Scalar, ScalarArray, Tape, TracingError
 
 LEAVES = ("constant", "argument")
+
+
+def _moved(node: Node, places: Sequence[int]) -> Node:
+    """`node`, now that each earlier node has a new place."""
+    if node[0] in LEAVES:
+        return node
+    if len(node) == 3:  # by far the commonest, and quicker when spelt out
+        return node[0], places[node[1]], places[node[2]]
+    return node[0], *[places[i] for i in node[1:]]
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,35 +43,55 @@ class Record:
         """The part of `tape` on which `results` depend."""
         outputs = [tape.lift(result).index for result in results]
         written = list(tape.scalars)
-        needed = set(outputs)
+        needed = [False] * len(written)
+        for index in outputs:
+            needed[index] = True
         for index in range(len(written) - 1, -1, -1):
-            if index in needed and written[index][0] not in LEAVES:
-                needed.update(written[index][1:])
-        moved = {old: new for new, old in enumerate(sorted(needed))}
-        nodes = [
-            node if node[0] in LEAVES else (node[0], *[moved[i] for i in node[1:]])
-            for node in map(written.__getitem__, moved)
-        ]
+            if needed[index] and written[index][0] not in LEAVES:
+                for operand in written[index][1:]:
+                    needed[operand] = True
+        moved = list(itertools.accumulate(needed, initial=0))
+        nodes = [_moved(node, moved) for node in itertools.compress(written, needed)]
         return cls(tuple(nodes), tuple(moved[index] for index in outputs))
 
     def replay(self, tape: Tape, known: Mapping[int, Scalar] = {}) -> list[Scalar]:
         """Every node as a scalar of `tape`; those in `known` are not worked out."""
         scalars: list[Scalar] = []
+        places: list[int] = []
         for index, node in enumerate(self.nodes):
             if index in known:
                 scalar = known[index]
             elif node[0] == "constant":
                 scalar = tape.lift(node[1])
-            elif node[0] == "argument":
-                scalar = tape.write(node)
             else:
-                scalar = tape.write((node[0], *[scalars[i].index for i in node[1:]]))
+                scalar = tape.write(_moved(node, places))
             scalars.append(scalar)
+            places.append(scalar.index)
         return scalars
 
     def fixed_arguments(self) -> set[int]:
         """The entries of the fixed vector that the results depend on."""
-        return {node[2] for node in self.nodes if node[:2] == ("argument", 1)}
+        return {n[2] for n in self.nodes if n[0] == "argument" and n[1] == 1}
+
+    def is_linear(self, slots: range) -> bool:
+        """Whether every node is linear in these entries of the fixed vector."""
+        degrees: list[int] = []
+        for node in self.nodes:
+            operation = node[0]
+            if operation == "multiply":
+                degree = degrees[node[1]] + degrees[node[2]]
+            elif operation in ("add", "subtract", "negate"):
+                degree = max(degrees[node[1]], degrees[node[-1]])
+            elif operation == "divide":
+                degree = degrees[node[1]] + 2 * degrees[node[2]]
+            elif operation in LEAVES:
+                degree = int(node[:2] == ("argument", 1) and node[2] in slots)
+            else:
+                degree = 2 * any(degrees[i] for i in node[1:])
+            if degree > 1:
+                return False
+            degrees.append(degree)
+        return True
 
     def __repr__(self) -> str:
         return f"Record({len(self.nodes)} operations, {len(self.outputs)} outputs)"
