@@ -2,12 +2,14 @@
 
 Every side solves the same equations on the same intervals, from the middle of the
 allowed set. It gets the loosest of its own tolerances, in steps of √10, at which its
-schedule, integrated accurately, costs within 1e-5 of what its tightest tolerance gives.
+schedule, integrated accurately, costs within 1e-5 of the optimum. If the tightest
+tolerances lead the sides to different minima, the higher is the optimum for both.
 The peers take one RK4 step per interval, and minimise the logarithm of the cost.
 
-"Compiled" times a solve alone. "Just typed" adds the work for a new model: for the
-library, tracing, differentiating and compiling; for a peer, building its graph from the
-library's record, differentiating and compiling. Imports are not counted on any side.
+"Compiled" times a solve alone, on fully optimised code. "Just typed" adds the work for
+a new model: for the library, tracing, differentiating and any compiling; for a peer,
+building its graph from the library's record, differentiating and compiling. Imports are
+not counted on any side, and neither side is asked for costates.
 JAX sits out the two largest models, which it is very slow to compile.
 Each row shows the best peer; ``--all`` lists the others on the standard error stream.
 """
@@ -25,6 +27,7 @@ from timing import best_time, one_thread, report, seconds
 
 from optimal_strategies import control, learning
 from optimal_strategies.control.machine_code import compile_record
+from optimal_strategies.control.routine import OPTIMISED_AFTER, routine
 from optimal_strategies.learning import curricula, dropped_units, two_layer
 
 ACCURACY = 1e-5
@@ -32,7 +35,7 @@ STEPS = 1
 JAX_STATES = 11
 # With three tasks, neighbouring local minima differ by parts in a thousand.
 SAME_MINIMUM = 5e-3
-TOLERANCES = 10 ** np.arange(-3, -11.1, -0.5)
+TOLERANCES = 10 ** np.arange(-1, -11.1, -0.5)
 
 
 def replay(students: int, S: Any, horizon: float) -> Callable[[], control.Problem]:
@@ -57,15 +60,14 @@ def cases() -> Iterator[tuple[str, Callable[[], control.Problem], int]]:
     yield "dropout", learning.dropout, 50
 
 
-def loosest(solve: Callable, cost: Callable) -> tuple[float, float]:
-    """The loosest tolerance that reaches the solver's own limit, and that limit."""
-    limit = cost(solve(TOLERANCES[-1]))
-    enough = (tol for tol in TOLERANCES if cost(solve(tol)) <= limit * (1 + ACCURACY))
-    return next(enough), limit
+def loosest(solve: Callable, cost: Callable, optimum: float) -> float:
+    """The loosest tolerance that comes close enough to the `optimum`."""
+    enough = optimum * (1 + ACCURACY)
+    return next(tol for tol in TOLERANCES if cost(solve(tol)) <= enough)
 
 
-def peer_times(equations: Equations, best: float) -> dict[str, Any]:
-    """For each peer, the time to build and the time to solve."""
+def peer_times(equations: Equations, ours: float) -> tuple[dict[str, Any], float]:
+    """For each peer, the time to build and the time to solve; and the optimum."""
     problem = equations.problem
 
     def cost(unknowns: Any) -> float:
@@ -84,7 +86,7 @@ def peer_times(equations: Equations, best: float) -> dict[str, Any]:
     if equations.mean is not None:
         builders["CasADi, generated C, IPOPT"] = partial(ipopt, generated=True)
         builders["CasADi, interpreted, IPOPT"] = partial(ipopt, generated=False)
-    times, tol = {}, 0.0
+    times, tol, optimum = {}, 0.0, ours
     for name, build in builders.items():
         start = time.perf_counter()
         solve = build(equations, STEPS)
@@ -92,40 +94,47 @@ def peer_times(equations: Equations, best: float) -> dict[str, Any]:
         if "interpreted" in name:
             building = best_time(partial(build, equations, STEPS), 0.2)
         # The peers on L-BFGS-B take the same steps but for rounding.
-        tol = tol or loosest(solve, cost)[0]
+        if not tol:
+            optimum = max(ours, cost(solve(TOLERANCES[-1])))
+            tol = loosest(solve, cost, optimum)
         start = time.perf_counter()
         unknowns = solve(tol)
         solving = time.perf_counter() - start
-        assert abs(cost(unknowns) / best - 1) < SAME_MINIMUM, name
+        assert abs(cost(unknowns) / ours - 1) < SAME_MINIMUM, name
         if solving < 1:
             solving = best_time(partial(solve, tol), 0.5)
         times[name] = building, solving
-    return times
+    return times, optimum
 
 
-def our_times(model: Callable, intervals: int) -> tuple[float, float, float]:
-    """The time to solve a compiled model and one just typed, and the least cost."""
+def solved(problem: control.Problem, intervals: int, tol: float) -> control.Solution:
+    return control.solve(problem, intervals, starts=1, tol=tol, progress=False)
+
+
+def our_times(model: Callable, intervals: int, optimum: float) -> tuple[float, float]:
+    """The time to solve a compiled model, and one just typed."""
     problem = model()
-
-    def solve(tol: float, problem: control.Problem = problem) -> control.Solution:
-        return control.solve(problem, intervals, starts=1, tol=tol, progress=False)
+    solve = partial(solved, problem, intervals)
+    tol = loosest(solve, lambda solution: solution.cost, optimum)
+    for used in problem._flow._routines.values():
+        used.count(OPTIMISED_AFTER)
 
     def afresh() -> None:
         templates = two_layer._continual, curricula._template, dropped_units._template
-        for cache in (*templates, compile_record):
+        for cache in (*templates, routine, compile_record):
             cache.cache_clear()
-        solve(tol, model())
+        solved(model(), intervals, tol)
 
-    tol, best = loosest(solve, lambda solution: solution.cost)
-    return best_time(partial(solve, tol), 0.5), best_time(afresh, 0.5), best
+    return best_time(partial(solve, tol), 0.5), best_time(afresh, 0.5)
 
 
 def main() -> None:
     for name, model, intervals in cases():
-        ours = our_times(model, intervals)
+        lowest = solved(model(), intervals, TOLERANCES[-1]).cost
+        peers, optimum = peer_times(Equations(model(), intervals), lowest)
+        ours = our_times(model, intervals, optimum)
         with one_thread():
-            single = our_times(model, intervals)
-        peers = peer_times(Equations(model(), intervals), ours[2])
+            single = our_times(model, intervals, optimum)
         if "--all" in sys.argv:
             for peer, times in peers.items():
                 print(name, peer, *map(seconds, times), sep="; ", file=sys.stderr)
