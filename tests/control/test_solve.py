@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.integrate import solve_ivp
-from scipy.optimize import linprog
+from scipy.optimize import linprog, minimize
 
 from optimal_strategies import control
 from optimal_strategies.control import Bounded, Problem, Schedule, Simplex, solve
@@ -30,6 +30,19 @@ def test_the_reported_cost_is_the_true_cost_of_the_schedule(problem):
         rate = lambda _, x, eta=eta: drift(x, eta, 0.1)  # noqa: E731
         x = solve_ivp(rate, (0, duration), x, rtol=1e-12, atol=1e-14).y[:, -1]
     assert best.cost == pytest.approx(x[0] / 2, rel=1e-8)
+
+
+@pytest.mark.parametrize("intervals", [1, 2, 3, 39, 40, 41])
+def test_any_number_of_intervals_matches_a_general_optimiser(problem, intervals):
+    best = solve(problem, intervals)
+
+    def cost(eta):
+        found = control.gradient(problem, best.schedule.replace(eta=eta))
+        return 1e3 * found.cost, 1e3 * found.gradient["eta"]
+
+    start, bounds = np.full(intervals, 0.3), [(0, 1)] * intervals
+    other = minimize(cost, start, jac=True, bounds=bounds, tol=1e-12)
+    assert best.cost == pytest.approx(other.fun / 1e3, rel=1e-5)
 
 
 def test_default_tolerance_and_diagnostics(problem):

@@ -138,7 +138,10 @@ def interpolate(coarse: Array, fine: Array, vector: Array) -> Array:
     """Tilt each coarse interval by the lesser of the slopes to its two neighbours.
 
     That follows a smooth control closely, and neither blurs a switch nor overshoots.
+    The grids are the same, or the coarse one has at least three intervals.
     """
+    if len(fine) == len(coarse):
+        return vector.copy()
     rows, row = len(coarse) - 1, 0
     columns = len(vector) // rows
     point = np.empty((len(fine) - 1) * columns)
