@@ -6,7 +6,16 @@ TEX := texlive-xetex texlive-latex-recommended texlive-latex-extra \
 # Notebook kernels and the tests find their commands here.
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: read book pdf tex-packages course lab test lint bench clean
+# The tests that need nothing of the extra `book`.
+SOLVERS := tests/navigation tests/control tests/learning \
+  tests/test_dice.py tests/test_misuse.py
+LIBRARY := $(SOLVERS) tests/test_threads.py tests/test_readme.py \
+  $(patsubst %,tests/teaching/test_%.py,checks markup redraw sliders) \
+  book/start/01_two_problems.ipynb
+PYTEST := pytest --nbval -n auto --dist loadgroup --no-loadscope-reorder
+
+.PHONY: read book pdf tex-packages course lab lint bench clean
+.PHONY: test test-uncompiled test-oldest test-newest
 
 read: book
 	$(BIN)/optimal-strategies serve _build/html
@@ -33,7 +42,22 @@ lab: $(READY)
 	$(BIN)/jupyter lab book
 
 test: $(READY)
-	$(BIN)/pytest --nbval -n auto --dist loadgroup --no-loadscope-reorder
+	$(BIN)/$(PYTEST)
+
+test-uncompiled: $(READY)
+	NUMBA_DISABLE_JIT=1 $(BIN)/$(PYTEST) -m "not compiled" $(or $(ONLY),$(SOLVERS))
+
+# Each makes an environment afresh; uv fetches the interpreter if it is not installed.
+test-oldest: VERSION := 3.11
+test-oldest: RESOLUTION := lowest-direct
+test-newest: VERSION := 3.13
+test-newest: RESOLUTION := highest
+test-oldest test-newest: test-%: $(READY)
+	$(BIN)/python -m pip install -q "uv>=0.8"
+	$(BIN)/uv venv -q --clear --python $(VERSION) .venv/$*
+	$(BIN)/uv pip install -q --python .venv/$* --resolution $(RESOLUTION) \
+	  -r pyproject.toml --extra test -e .
+	.venv/$*/bin/$(PYTEST) $(or $(ONLY),$(LIBRARY))
 
 lint: $(READY)
 	$(BIN)/ruff format --check .

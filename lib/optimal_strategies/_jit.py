@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar, overload
 
 import numba
+import numpy as np
 import platformdirs
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -60,6 +61,9 @@ def kernel(function: F, /) -> F: ...
 def kernel(**options: Any) -> Callable[[F], F]: ...
 def kernel(function: Any = None, /, **options: Any) -> Any:
     """``numba.njit``, cached on disk, releasing the GIL and dividing as NumPy does."""
+    if function is not None and numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        # Compiled code overflows quietly, and its callers check the result.
+        return np.errstate(all="ignore")(function)
     if function is None:
         return lambda function: kernel(function, **options)
     return _compile(numba.njit, function, {"nogil": True, **options})
