@@ -66,6 +66,7 @@ def difference(function, step=1e-4):
     return (8 * near - far) / (12 * step)
 
 
+@pytest.mark.compiled
 @given(st.integers(0, 10**6))
 def test_gradients_and_costates_match_finite_differences(seed):
     rng = np.random.default_rng(seed)

@@ -18,6 +18,7 @@ def extrapolated(problem, intervals=100, **options):
     return (4 * fine - coarse) / 3
 
 
+@pytest.mark.compiled
 @methods
 @pytest.mark.parametrize("seed", range(3))
 def test_linear_quadratic_control_matches_riccati(method, seed):
@@ -49,6 +50,7 @@ def cart(u, cost, horizon, running_cost=None):
     )
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize("penalty", [1.0, 1e3, 1e6])
 def test_minimum_effort_double_integrator(penalty):
     problem = cart(Bounded(), lambda x: penalty * x @ x, 1.0, lambda x, u: u**2)
@@ -57,6 +59,7 @@ def test_minimum_effort_double_integrator(penalty):
     assert extrapolated(problem) == pytest.approx(exact, rel=1e-6)
 
 
+@pytest.mark.compiled
 @methods
 def test_bang_bang_double_integrator(method):
     # Too little time to stop at the origin: push back until s, then brake.
@@ -70,11 +73,13 @@ def test_bang_bang_double_integrator(method):
     )
 
 
+@pytest.mark.compiled
 def test_a_cost_that_can_reach_zero():
     best = solve(cart(Bounded(-1, 1), lambda x: x @ x, 3.0))
     assert best.cost < 1e-12 and best.residual < 1
 
 
+@pytest.mark.compiled
 @methods
 def test_lotka_volterra_fishing(method):
     problem = Problem(
@@ -87,6 +92,7 @@ def test_lotka_volterra_fishing(method):
     assert solve(problem, 600, method=method).cost == pytest.approx(1.34408, abs=1e-5)
 
 
+@pytest.mark.compiled
 @methods
 def test_catalyst_mixing(method):
     problem = Problem(
@@ -101,6 +107,7 @@ def test_catalyst_mixing(method):
     assert best.schedule.sample("u", 0.4) == pytest.approx(0.227, abs=5e-3)
 
 
+@pytest.mark.compiled
 def test_stirred_tank_has_two_minima_and_the_better_is_found():
     def drift(x, u):
         reaction = (x[1] + 0.5) * np.exp(25 * x[0] / (x[0] + 2))
@@ -116,6 +123,7 @@ def test_stirred_tank_has_two_minima_and_the_better_is_found():
     assert best.spread > 0.5 and best.residual < 1e-3
 
 
+@pytest.mark.compiled
 def test_fuller_chattering_is_approached():
     problem = cart(Bounded(-1, 1), None, 4.0, lambda x: x[0] ** 2)
     # Fuller's value function at (1, 0), from the switching curve x = -k v|v|.
@@ -129,6 +137,7 @@ def test_fuller_chattering_is_approached():
     assert solve(problem, 400).cost == pytest.approx(exact, rel=2e-5)
 
 
+@pytest.mark.compiled
 def test_several_budgets_a_simplex_and_a_bound_together():
     def running_cost(x, spend, pick, free, t):
         quadratic = (spend[0] - t) ** 2 + (spend[1] + t) ** 2 + (free - 2) ** 2
@@ -145,6 +154,7 @@ def test_several_budgets_a_simplex_and_a_bound_together():
     assert np.abs(best.switching["spend"]).max() < 1e-2
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize("unit", [1e-6, 1.0, 1e6])
 @pytest.mark.parametrize("price", [1e-9, 1e9])
 def test_the_units_of_controls_and_cost_do_not_matter(unit, price):
@@ -159,6 +169,7 @@ def test_the_units_of_controls_and_cost_do_not_matter(unit, price):
     assert extrapolated(problem) / price == pytest.approx(np.tanh(1), rel=1e-5)
 
 
+@pytest.mark.compiled
 def test_an_infinite_slope_at_the_bound():
     problem = Problem(
         lambda x: 0.0, None, 0.0, 1.0, {"u": Bounded(0, np.inf, mean=1.0)},
@@ -168,6 +179,7 @@ def test_an_infinite_slope_at_the_bound():
     assert extrapolated(problem) == pytest.approx(exact, rel=1e-5)
 
 
+@pytest.mark.compiled
 def test_a_fast_mode_cannot_be_exploited():
     problem = Problem(
         lambda x, u: [500 * (u - x[0]), x[0]], None, [0.0, 1.0], 2.0,
@@ -178,6 +190,7 @@ def test_a_fast_mode_cannot_be_exploited():
     assert best.cost == pytest.approx(np.tanh(2), rel=5e-3)
 
 
+@pytest.mark.compiled
 def test_a_fast_mode_at_rest_does_not_spoil_the_gradient():
     # The best control is zero at first, so the fast state stays exactly at rest.
     problem = Problem(
@@ -192,6 +205,7 @@ def test_a_fast_mode_at_rest_does_not_spoil_the_gradient():
     assert best.costates[0] == pytest.approx((0.5 - 1 / 300) / 300, rel=1e-6)
 
 
+@pytest.mark.compiled
 def test_jacobson_singular_double_integrator():
     problem = cart(Bounded(-1, 1), None, 5.0, lambda x: x @ x / 2).replace(x0=[0, 1])
     # Full braking until x + v = 0, then the singular arc, on which both decay as e⁻ᵗ.
@@ -205,6 +219,7 @@ def test_jacobson_singular_double_integrator():
     np.testing.assert_allclose(best.states[arc].sum(axis=1), 0, atol=5e-3)
 
 
+@pytest.mark.compiled
 def test_van_der_pol_matches_its_boundary_value_problem():
     def drift(x, u):
         return [x[1], (1 - x[0] ** 2) * x[1] - x[0] + u]
@@ -229,6 +244,7 @@ def test_van_der_pol_matches_its_boundary_value_problem():
     np.testing.assert_allclose(best.states, exact.sol(best.times)[:2].T, atol=2e-3)
 
 
+@pytest.mark.compiled
 def test_bryson_denham_by_penalties():
     wall = 1 / 9
     problem = cart(
@@ -242,6 +258,7 @@ def test_bryson_denham_by_penalties():
     assert best.states[:, 0].max() == pytest.approx(wall, abs=1e-4)
 
 
+@pytest.mark.compiled
 def test_goddard_rocket_with_its_fuel_as_a_budget():
     def drift(x, thrust):
         height, speed, mass = x

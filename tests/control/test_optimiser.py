@@ -110,6 +110,7 @@ def test_the_model_is_minimised_within_the_allowed_set(mixed, seed):
     assert promised == pytest.approx(-exact.fun, rel=0.02)
 
 
+@pytest.mark.compiled
 def test_iterations_on_a_singular_arc_hardly_grow_with_the_grid(singular):
     few, many = (solve(singular, n, starts=1).iterations for n in (100, 1000))
     assert few < 50 and many < 2 * few
@@ -142,6 +143,7 @@ def test_each_unconstrained_control_is_ramped_among_the_default_starts():
             assert any(np.abs(v[column::2] - ramp).max() < 0.1 for v in starts)
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize("seed", [0, 1, 2])
 @pytest.mark.parametrize("charge", [1e-6, 1e-3])
 def test_an_unstable_model_with_a_small_charge_for_effort_is_solved(seed, charge):

@@ -32,7 +32,10 @@ def test_the_reported_cost_is_the_true_cost_of_the_schedule(problem):
     assert best.cost == pytest.approx(x[0] / 2, rel=1e-8)
 
 
-@pytest.mark.parametrize("intervals", [1, 2, 3, 39, 40, 41])
+@pytest.mark.parametrize(
+    "intervals",
+    [1, 2, 3, *(pytest.param(n, marks=pytest.mark.compiled) for n in (39, 40, 41))],
+)
 def test_any_number_of_intervals_matches_a_general_optimiser(problem, intervals):
     best = solve(problem, intervals)
 
@@ -45,6 +48,7 @@ def test_any_number_of_intervals_matches_a_general_optimiser(problem, intervals)
     assert best.cost == pytest.approx(other.fun / 1e3, rel=1e-5)
 
 
+@pytest.mark.compiled
 def test_default_tolerance_and_diagnostics(problem):
     best, tight = solve(problem), solve(problem, tol=1e-12)
     assert 0 <= best.cost / tight.cost - 1 + 1e-10 < 1e-5
@@ -54,12 +58,14 @@ def test_default_tolerance_and_diagnostics(problem):
     assert len(repr(best)) < 200
 
 
+@pytest.mark.compiled
 def test_a_seed_fixes_the_result_and_results_pickle(problem):
     best = solve(problem, seed=3)
     again = solve(pickle.loads(pickle.dumps(best)).problem, seed=3)
     np.testing.assert_array_equal(best.schedule["eta"], again.schedule["eta"])
 
 
+@pytest.mark.compiled
 def test_a_warm_start_on_another_grid_and_horizon(problem):
     longer, earlier = problem.replace(horizon=11.0), solve(problem, 30)
     warm = solve(longer, np.diff(np.linspace(0, 1, 41) ** 2) * 11, start=earlier)
@@ -82,6 +88,7 @@ def test_a_stationary_control_that_does_not_minimise_the_hamiltonian_is_left():
     assert solve(wells, 96).cost == pytest.approx(-1 - 1 / np.pi, rel=1e-7)
 
 
+@pytest.mark.compiled
 def test_diverging_starts_and_trial_steps_are_survived():
     explosive = Problem(
         lambda x, u: u * x**2, lambda x: (x - 3) ** 2, 1.0, 1.0, {"u": Bounded(0, 50)}
@@ -89,6 +96,7 @@ def test_diverging_starts_and_trial_steps_are_survived():
     assert solve(explosive, 10).cost < 1e-10
 
 
+@pytest.mark.compiled
 def test_it_raises_when_every_start_diverges():
     doomed = Problem(lambda x, u: x**2 + u, lambda x: x, 1.0, 2.0, {"u": Bounded(0, 1)})
     with pytest.raises(control.DivergenceError, match="every start") as caught:
@@ -96,6 +104,7 @@ def test_it_raises_when_every_start_diverges():
     assert caught.value.states[-1] > 1e3
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize("rate", [lambda x, u: u, lambda x, u: -(x**2) * u])
 def test_a_cost_with_no_lower_bound_raises(rate):
     with pytest.raises(control.ConvergenceError):
@@ -108,6 +117,7 @@ def test_running_out_of_iterations_raises_with_the_iterates(problem):
     assert len(pickle.loads(pickle.dumps(caught.value)).history.costs) == 3
 
 
+@pytest.mark.compiled
 def test_the_plain_sweep_cycles_and_damping_mends_it():
     problem = Problem(
         lambda x, u: u, None, 1.0, 2.0, {"u": Bounded(-1, 1)}, lambda x: x**2

@@ -28,6 +28,7 @@ def test_sgd_follows_the_equations(activation, method):
     assert all(run[name].agrees_with(theory[name]) for name in ("Q", "M", "error"))
 
 
+@pytest.mark.compiled
 def test_a_schedule_beats_every_constant_even_with_clean_labels():
     problem = learning.structured(eta=control.Bounded(0, 3), activation="linear")
     constant = control.solve(problem, intervals=1, starts=1)

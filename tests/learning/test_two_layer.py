@@ -54,6 +54,7 @@ def test_a_committee_is_continual_learning_with_frozen_heads(seed, activation):
     assert not general.drift()["V"].any()
 
 
+@pytest.mark.compiled
 def test_sgd_follows_the_drift_for_any_teacher_heads():
     Q, M, S = random_overlaps(0, 2, 3)
     V, U = [[0.5, -0.3], [0.2, 0.9]], [[0, -1.5, 0], [0.7, 0, 1]]
