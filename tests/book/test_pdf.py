@@ -18,7 +18,7 @@ def latex(root, run, program, site):
 def test_no_glyph_or_reference_is_missing_and_nothing_passes_the_margin(latex):
     log = (latex / "book.log").read_text("utf-8", errors="replace")
     assert not re.findall(r"Missing character.*|.*undefined on input.*", log)
-    overfull = re.findall(r"Overfull \\hbox \(([\d.]+)pt too wide\)(.*)", log)
+    overfull = re.findall(r"Overfull \\[hv]box \(([\d.]+)pt too \w+\)(.*)", log)
     assert not [line for line in overfull if float(line[0]) > 3]
 
 
@@ -30,6 +30,7 @@ def test_pdf_has_contents_version_stills_and_solutions(latex, run):
     source = (latex / "book.tex").read_text("utf-8")
     captions = source.count(r"\begin{sphinxuseclass}{caption-text-block}")
     assert source.count(r"\begin{bookfigure}") == captions > 0
+    assert (latex / "book.toc").read_text("utf-8").count("Bibliography") == 1
 
 
 def test_without_tex_make_names_the_packages(root, run, program, tmp_path):

@@ -39,10 +39,23 @@ def _share_width(table: nodes.table) -> None:
     """Let a table with much text break across pages, and its columns wrap."""
     rows = list(table.findall(nodes.row))
     if len(table.astext()) > min(400, 100 * len(rows)) or len(rows) > 20:
-        table["classes"] += ["longtable", "colwidths-given"]
-        for index, column in enumerate(table.findall(nodes.colspec)):
-            letters = sum(len(row[index].astext()) for row in rows) / len(rows)
-            column["colwidth"] = round(letters) + 25
+        table["classes"] += ["longtable"]
+        widths = [
+            sum(len(cell.astext()) for cell in column) // len(rows) + 25
+            for column in zip(*(row.children for row in rows), strict=True)
+        ]
+        ragged = r">{\raggedright\arraybackslash}\X{%d}{%d}"
+        spec = "".join(ragged % (width, sum(widths)) for width in widths)
+        place = table.parent.index(table)
+        table.parent.insert(place, addnodes.tabular_col_spec(spec=spec))
+
+
+def _tidy(paragraph: nodes.paragraph) -> None:
+    """An empty cell takes no line, and a bold lead-in stays with what follows."""
+    if not paragraph.children and isinstance(paragraph.parent, nodes.entry):
+        paragraph.parent.remove(paragraph)
+    elif len(paragraph) == 1 and isinstance(paragraph[0], nodes.strong):
+        paragraph += _latex(r"\nopagebreak")
 
 
 class ForPrint(SphinxPostTransform):
@@ -54,12 +67,21 @@ class ForPrint(SphinxPostTransform):
         for cell in _with_class(self.document, "tag_hide-input"):
             for code in _with_class(cell, "cell_input"):
                 code.parent.remove(code)
-        for table in self.document.findall(nodes.table):
+        for table in list(self.document.findall(nodes.table)):
             _share_width(table)
+        for paragraph in list(self.document.findall(nodes.paragraph)):
+            _tidy(paragraph)
+        self._untitle_bibliography()
         for image in list(self.document.findall(nodes.image)):
             place = image.parent.index(image)
             image.parent.insert(place + 1, _latex(r"\end{bookfigure}"))
             image.parent.insert(place, _latex(r"\begin{bookfigure}"))
+
+    def _untitle_bibliography(self) -> None:
+        """LaTeX opens a chapter for the references by itself."""
+        for section in list(self.document.findall(nodes.section)):
+            if "bibliography" in section["ids"]:
+                section.parent.replace(section, section.children[1:])
 
     def _make_parts(self) -> None:
         """Sphinx nests every chapter in the landing page's last section; lift them."""
