@@ -108,13 +108,14 @@ def test_catalyst_mixing(method):
 
 
 @pytest.mark.compiled
-def test_stirred_tank_has_two_minima_and_the_better_is_found():
+@pytest.mark.parametrize("allowed", [Bounded(0, 5), Bounded()])
+def test_stirred_tank_has_two_minima_and_the_better_is_found(allowed):
     def drift(x, u):
         reaction = (x[1] + 0.5) * np.exp(25 * x[0] / (x[0] + 2))
         return [reaction - (2 + u) * (x[0] + 0.25), 0.5 - x[1] - reaction]
 
     problem = Problem(
-        drift, None, [0.09, 0.09], 0.78, {"u": Bounded(0, 5)},
+        drift, None, [0.09, 0.09], 0.78, {"u": allowed},
         lambda x, u: x @ x + 0.1 * u**2,
     )  # fmt: skip
     best = solve(problem)

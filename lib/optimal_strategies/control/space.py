@@ -87,12 +87,12 @@ class Space:
         mobility = np.ones_like(point) if metric is None else metric * self.weight
         return project(self.limits, point, mobility)
 
-    def box(self, around: Array) -> tuple[Array, Array]:
-        """Finite bounds; an infinite one is put at the scale of the vector `around`."""
+    def box(self, around: Array, times: float = 1.0) -> tuple[Array, Array]:
+        """Finite bounds; an infinite one is put at `times` the scale of `around`."""
         if self.bounded:
             return self.low, self.high
         size = np.abs(around.reshape(self.shape)).max(axis=0, initial=0.0)
-        reach = np.tile(np.where(size > 1e-8, size, 1.0), self.shape[0])
+        reach = times * np.tile(np.where(size > 1e-8, size, 1.0), self.shape[0])
         return (
             np.where(np.isinf(self.low), around - reach, self.low),
             np.where(np.isinf(self.high), around + reach, self.high),

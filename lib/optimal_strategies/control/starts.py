@@ -31,14 +31,17 @@ def _noise(space: Space, rng: np.random.Generator) -> Array:
 
 def starting_points(space: Space, count: int, rng: np.random.Generator) -> list[Array]:
     """A constant, extreme orderings, ramps, then random schedules; `count` in all."""
-    low, high = space.box(
-        space.low if space.bounded else space.project(0 * space.weight)
-    )
     plans: list[Any] = [0.5] * min(count, 1)
     if count > 1:
         plans += _plans(space, count - 1, rng)
-    shares = [(plan + _noise(space, rng)).ravel() for plan in plans]
-    return [space.project(low + (high - low) * share) for share in shares]
+    calm = space.low if space.bounded else space.project(0 * space.weight)
+    points = []
+    for k, plan in enumerate(plans):
+        # Nothing says how large an unbounded control should be, so try several sizes.
+        low, high = space.box(calm, 3.0 ** (k % 3))
+        shares = (plan + _noise(space, rng)).ravel()
+        points.append(space.project(low + (high - low) * shares))
+    return points
 
 
 def _plans(space: Space, count: int, rng: np.random.Generator) -> list[Array]:
