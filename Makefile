@@ -44,8 +44,10 @@ lab: $(READY)
 test: $(READY)
 	$(BIN)/$(PYTEST)
 
+# A cache of its own keeps it from leaning on code that another run compiled.
 test-uncompiled: $(READY)
-	NUMBA_DISABLE_JIT=1 $(BIN)/$(PYTEST) -m "not compiled" $(or $(ONLY),$(SOLVERS))
+	NUMBA_DISABLE_JIT=1 NUMBA_CACHE_DIR=$(CURDIR)/.venv/uncompiled \
+	  $(BIN)/$(PYTEST) -m "not compiled" $(or $(ONLY),$(SOLVERS))
 
 # Each makes an environment afresh; uv fetches the interpreter if it is not installed.
 test-oldest: VERSION := 3.11
