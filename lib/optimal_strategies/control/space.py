@@ -135,7 +135,8 @@ class Space:
 
 @kernel
 def interpolate(coarse: Array, fine: Array, vector: Array) -> Array:
-    """Tilt each coarse interval by the lesser of the slopes to its two neighbours.
+    """Tilt each coarse interval by the mean of the slopes to its two neighbours, but by
+    at most twice either.
 
     That follows a smooth control closely, and neither blurs a switch nor overshoots.
     The grids are the same, or the coarse one has at least three intervals.
@@ -155,6 +156,7 @@ def interpolate(coarse: Array, fine: Array, vector: Array) -> Array:
             i = m * columns + j
             before = (vector[i] - vector[i - columns]) / (coarse[m + 1] - coarse[m - 1])
             after = (vector[i + columns] - vector[i]) / (coarse[m + 2] - coarse[m])
-            tilt = max(min(before, after), 0.0) + min(max(before, after), 0.0)
+            most = 2 * min(abs(before), abs(after)) if before * after > 0 else 0.0
+            tilt = min(max((before + after) / 2, -most), most)
             point[k * columns + j] = vector[row * columns + j] + 2 * tilt * offset
     return point
