@@ -192,8 +192,10 @@ def retreat(
         for s in range(last - 1, -1, -1):
             for i in range(n):
                 weight = 0.0
-                for j in range(last, s, -1):
-                    weight += TABLES[method, j, s] * pulled[j, i]
+                # A loop of fixed length is unrolled.
+                for j in range(6, 0, -1):
+                    if s < j <= last:
+                        weight += TABLES[method, j, s] * pulled[j, i]
                 stages[s, width - n + i] = h * weight
             call(adjoint, stages[s], inputs, pulled[s])
             for i in range(n):
