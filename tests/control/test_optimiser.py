@@ -24,7 +24,7 @@ from optimal_strategies.control import (
 from optimal_strategies.control.curvature import Curvature, multiply
 from optimal_strategies.control.quadratic import minimise
 from optimal_strategies.control.space import Space
-from optimal_strategies.control.starts import starting_points
+from optimal_strategies.control.starts import other_starts
 
 
 @pytest.fixture(scope="module")
@@ -137,7 +137,7 @@ def test_a_start_close_to_a_bang_bang_optimum_goes_all_the_way(seed):
 def test_each_unconstrained_control_is_ramped_among_the_default_starts():
     inputs = {"a": Bounded(0, 1), "b": Bounded(0, 1)}
     space = Space(Problem(lambda x: 0.0, None, 0.0, 1.0, inputs), np.full(20, 0.05))
-    starts = starting_points(space, solution.STARTS, np.random.default_rng(0))
+    starts = other_starts(space, solution.STARTS - 1, np.random.default_rng(0))
     for column in range(2):
         for ramp in (np.linspace(0, 1, 20), np.linspace(1, 0, 20)):
             assert any(np.abs(v[column::2] - ramp).max() < 0.1 for v in starts)

@@ -73,7 +73,9 @@ def trajectory_fields(
         "schedule": schedule,
         "cost": path.cost,
         "times": read_only(times),
-        "states": shaped(problem, path.states[path.step_at(line.edge_at(times))]),
+        "states": shaped(
+            problem, path.states.take(path.step_at(line.edge_at(times)), 0)
+        ),
         "final": problem._recorder.present(path.states[-1]),
     }
 

@@ -71,8 +71,9 @@ class Integrator:
         while True:
             first, stop = count, min(count + self.stride, len(steps.intervals))
             count, arrived, cost = _forwards(
-                self.flow.address, self.final.address, line, tol, steps, first, stop
-            )
+                self.flow.address, self.final.address,
+                tuple(line), tol, tuple(steps), first, stop,
+            )  # fmt: skip
             self.flow.count(6 * (count - first))
             if arrived and math.isfinite(cost):
                 return Path(steps, count, cost)
@@ -110,7 +111,7 @@ class Integrator:
             stop, count = count, max(count - self.stride, 0)
             _backwards(
                 self.flow.address, backward.address, final.address,
-                line, steps, count, stop, costates, slopes,
+                tuple(line), tuple(steps), count, stop, costates, slopes,
             )  # fmt: skip
             backward.count(6 * (stop - count))
         return costates, slopes
@@ -126,13 +127,17 @@ def _longer(steps: Steps, more: int) -> Steps:
 def _forwards(
     flow: int,
     final: int,
-    line: Timeline,
+    timeline: Any,
     tol: float,
-    steps: Steps,
+    room: Any,
     count: int,
     stop: int,
 ) -> tuple[int, bool, float]:
-    """`advance`, and also return the cost of ending where it does."""
+    """`advance`, and also return the cost of ending where it does.
+
+    A `Timeline` and `Steps` come as plain tuples, which numba takes in twice as fast.
+    """
+    line, steps = Timeline(*timeline), Steps(*room)
     count, arrived = advance(flow, line, tol, steps, count, stop)
     state, row, n = steps.states[count], steps.final, steps.states.shape[1]
     for i in range(n):
@@ -154,14 +159,15 @@ def _backwards(
     flow: int,
     adjoint: int,
     final: int,
-    line: Timeline,
-    steps: Steps,
+    timeline: Any,
+    room: Any,
     first: int,
     stop: int,
     costates: Array,
     slopes: Array,
 ) -> None:
     """`retreat`, which at the horizon starts from the slopes of the final cost."""
+    line, steps = Timeline(*timeline), Steps(*room)
     n, columns = costates.shape[1], slopes.shape[1]
     if stop == len(costates) - 1:
         pulled = np.empty(n + columns)

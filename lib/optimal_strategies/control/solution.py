@@ -22,7 +22,7 @@ from .schedule import Schedule
 from .search import Run, Search
 from .sensitivity import Sensitivity, derivative_fields
 from .sets import SLACK
-from .starts import starting_points, unbalanced
+from .starts import middle, other_starts, unbalanced
 
 STARTS = 8
 MAX_UNKNOWNS = 10**5
@@ -145,6 +145,7 @@ def solve(
         A warm start, on any grid. It is stretched to the horizon and moved within the
         bounds, and counts as the first of the `starts`.
     seed : int or numpy.random.Generator
+        For the starts after the first, and for shaking a constant warm start.
     tol : float
         The relative accuracy sought in the cost of a local minimum, from 1e-12 to 0.1.
         It is judged from the rate of progress, so it is an estimate and not a bound.
@@ -176,19 +177,22 @@ def solve(
         starts = STARTS if start is None and method == "direct" else 1
     starts = _validate.integer("starts", starts, 1, 1000)
     given = [] if start is None else [_warm_start(problem, start)]
-    (rng,) = generators(seed, 1)
+    # A lone cold start needs no random numbers, which take a while to set up.
+    rngs = generators(seed, int(starts > 1 or bool(given)))
     _validate.instance("progress", progress, bool, np.bool_)
 
     with closing(Progress(progress)) as bar:
         search = Search(problem, durations, tol, max_iterations, bar.tick)
         warm = [search.space.vector(schedule) for schedule in given]
         first = search.fine if method == "sweep" else search.first
-        cold = starting_points(first.space, starts - len(warm), rng)
+        cold = [middle(first.space)] if starts > len(warm) else []
+        if others := starts - len(warm) - len(cold):
+            cold += other_starts(first.space, others, *rngs)
         with np.errstate(all="ignore"):
             if method == "sweep":
                 runs = [search.sweep(vector, damping) for vector in warm + cold]
             else:
-                warm = [unbalanced(search.space, vector, rng) for vector in warm]
+                warm = [unbalanced(search.space, vector, *rngs) for vector in warm]
                 runs = [*map(search.warm, warm), *search.cold(cold)]
             best = _best(runs, search)
             if method == "direct" and starts > 1:

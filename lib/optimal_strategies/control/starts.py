@@ -1,6 +1,6 @@
 """Schedules to start from, as unlike each other as may be."""
 
-from typing import Any
+import math
 
 import numpy as np
 
@@ -29,19 +29,29 @@ def _noise(space: Space, rng: np.random.Generator) -> Array:
     return _waves(space.shape[0], rng.standard_normal((3, space.shape[1])))
 
 
-def starting_points(space: Space, count: int, rng: np.random.Generator) -> list[Array]:
-    """A constant, extreme orderings, ramps, then random schedules; `count` in all."""
-    plans: list[Any] = [0.5] * min(count, 1)
-    if count > 1:
-        plans += _plans(space, count - 1, rng)
+def _allowed(space: Space, shares: Array, times: float) -> Array:
+    """From a table of `shares` of each range; see `Space.box` for infinite ones."""
     calm = space.low if space.bounded else space.project(0 * space.weight)
-    points = []
-    for k, plan in enumerate(plans):
-        # Nothing says how large an unbounded control should be, so try several sizes.
-        low, high = space.box(calm, 3.0 ** (k % 3))
-        shares = (plan + _noise(space, rng)).ravel()
-        points.append(space.project(low + (high - low) * shares))
-    return points
+    low, high = space.box(calm, times)
+    return space.project(low + (high - low) * shares.ravel())
+
+
+def middle(space: Space) -> Array:
+    """The first start: the middle of every range, shaken in a way that never varies."""
+    rows, columns = space.shape
+    irregular = [
+        [math.sin(1 + (3 * j + k) ** 2) for j in range(columns)] for k in range(3)
+    ]
+    return _allowed(space, 0.5 + _waves(rows, np.array(irregular)), 1.0)
+
+
+def other_starts(space: Space, count: int, rng: np.random.Generator) -> list[Array]:
+    """Extreme orderings, ramps, then random schedules; `count` in all."""
+    # Nothing says how large an unbounded control should be, so try several sizes.
+    return [
+        _allowed(space, plan + _noise(space, rng), 3.0 ** (k % 3))
+        for k, plan in enumerate(_plans(space, count, rng), start=1)
+    ]
 
 
 def _plans(space: Space, count: int, rng: np.random.Generator) -> list[Array]:
@@ -72,11 +82,11 @@ def _plans(space: Space, count: int, rng: np.random.Generator) -> list[Array]:
         shares[:, column] = progress
         return shares
 
-    middle, ramped = 1 - np.abs(2 * time - 1), np.flatnonzero(~constrained)[:8]
+    centre, ramped = 1 - np.abs(2 * time - 1), np.flatnonzero(~constrained)[:8]
     plans = [in_order(time), in_order(1 - time)]
     if not constrained.any():
         plans += [ramp(column, way) for way in (time, 1 - time) for column in ramped]
-    plans += [in_order(middle), in_order(1 - middle)]
+    plans += [in_order(centre), in_order(1 - centre)]
     return plans[:count] + [at_random() for _ in range(count - len(plans))]
 
 

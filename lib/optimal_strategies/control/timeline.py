@@ -31,7 +31,7 @@ class Timeline(NamedTuple):
     def edge_at(self, times: Array) -> Any:
         """The index of the edge at each of `times`, which were among the stops."""
         nudged = times - SAME_TIME * self.edges[-1]
-        return np.minimum(np.searchsorted(self.edges, nudged), len(self.edges) - 1)
+        return self.edges[:-1].searchsorted(nudged)
 
 
 def build_timeline(
