@@ -65,10 +65,12 @@ def test_value_solves_the_bellman_equation(z):
 def premium_error(end, tol, modes):
     """The error of K against a far finer solution, and the steps past σ = 0.1."""
     sigma = np.linspace(0, end, 300)
-    table, _ = _bellman_front.march(
-        1.0, end, tol, 24.0, *_bellman_front.galerkin(modes)
+    table, exact = (
+        _bellman_front.march(
+            1.0, end, error, 24.0, *_bellman_front.galerkin(n), np.zeros(1)
+        )
+        for error, n in [(tol, modes), (1e-11, 28)]
     )
-    exact, _ = _bellman_front.march(1.0, end, 1e-11, 24.0, *_bellman_front.galerkin(28))
     assert min(table[-1, 0], exact[-1, 0]) >= end
     found, expected = (_evaluate(t, sigma, np.full(300, 2.0)) for t in (table, exact))
     return np.abs(found - expected)[1].max(), len(

@@ -224,9 +224,15 @@ def _newton(
 
 @kernel(fastmath={"contract"})
 def march(
-    z: float, end: float, tol: float, depth: float, bands: Array, gauss: Array
-) -> tuple[Array, float]:
-    """The table from σ = 0 to beyond `end`, and the size of the last modes of K.
+    z: float,
+    end: float,
+    tol: float,
+    depth: float,
+    bands: Array,
+    gauss: Array,
+    tail: Array,
+) -> Array:
+    """The table from σ = 0 to beyond `end`; `tail` gets the size of K's last modes.
 
     `tol` is the error allowed in one step. The table stops short if the steps fail.
     """
@@ -252,7 +258,7 @@ def march(
             table[i, k] = row[k] * (share if k < PREMIUM else share**2)
         table[i, FRONT] += math.pi * (1 - share)
 
-    last, step, tail = STENCIL - 1, sigma / (STENCIL - 1), 0.0
+    last, step, tail[0] = STENCIL - 1, sigma / (STENCIL - 1), 0.0
     premium_scale = min(1.0, 100 * z)
     for _ in range(MAX_STEPS):
         if table[last, SIGMA] >= end:
@@ -285,11 +291,12 @@ def march(
             last += 1
             for k in range(columns):
                 table[last, k] = row[k]
-            tail = max(tail, (abs(row[-1]) + abs(row[-2])) / (columns * premium_scale))
+            modes = (abs(row[-1]) + abs(row[-2])) / (columns * premium_scale)
+            tail[0] = max(tail[0], modes)
             step *= min(1.2, (tol / error) ** 0.125)
         else:
             step *= 0.7
-    return table[: last + 1].copy(), tail
+    return table[: last + 1].copy()
 
 
 @kernel

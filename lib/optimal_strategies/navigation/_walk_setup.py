@@ -50,13 +50,21 @@ def senses_of(model: Model) -> Senses:
     return Senses(D_seen / share**2, share, kappa**2 * D_seen, *slip)
 
 
-@kernel
 def _tabulate(
     knots: Array, thresholds: Array, afterwards: float
 ) -> tuple[Array, NDArray[np.uint32], float]:
     """The first fields of a `Rule` whose threshold ends on the value `afterwards`."""
-    last = len(knots) - 1
-    pieces, steepest = np.full((last + 2, 4), np.inf), 0.0
+    pieces = np.empty((len(knots) + 1, 4))
+    guide = np.empty(min(32 * (len(knots) - 1), 2**16) + 1, np.uint32)
+    return pieces, guide, _fill(knots, thresholds, afterwards, pieces, guide)
+
+
+@kernel
+def _fill(
+    knots: Array, thresholds: Array, afterwards: float, pieces: Array, guide: Any
+) -> float:
+    last, steepest = len(knots) - 1, 0.0
+    pieces[:] = np.inf
     pieces[last, KNOT], pieces[last, THRESHOLD] = knots[last], afterwards
     pieces[last, SLOPE] = 0.0
     for k in range(last - 1, -1, -1):
@@ -67,13 +75,12 @@ def _tabulate(
         pieces[k, SLOPE] = slope
         pieces[k, UNTIL] = pieces[k + 1, UNTIL] if convex else knots[k + 1]
         steepest = max(steepest, -slope, 1e-10 * slope)
-    guide, k = np.empty(min(32 * last, 2**16) + 1, np.uint32), 0
-    spacing = knots[last] / len(guide)
+    k, spacing = 0, knots[last] / len(guide)
     for j in range(len(guide)):
         while pieces[k + 1, KNOT] < j * spacing:
             k += 1
         guide[j] = k
-    return pieces, guide, steepest
+    return steepest
 
 
 def rule_of(policy: Policy, senses: Senses) -> Rule:

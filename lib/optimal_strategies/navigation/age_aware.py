@@ -31,10 +31,8 @@ _NODES_PER_STEP = 2
 
 
 @kernel
-def _march(
-    kappa: float, u_max: float, width: float, steps: int, nodes: int
-) -> tuple[Array, Array]:
-    """U at θ = 0 and the threshold, at each of ``steps + 1`` values of u.
+def _march(kappa: float, u_max: float, width: float, steps: int, nodes: int) -> Array:
+    """Rows of U at θ = 0 and of the threshold, at each of ``steps + 1`` values of u.
 
     Backward differences of second order in u, on `nodes` intervals of [0, `width`].
     """
@@ -48,7 +46,8 @@ def _march(
         loss[i] = 2 * math.sin(i * h / 2) ** 2
 
     free, U, before = np.empty(nodes), np.zeros(nodes + 1), np.zeros(nodes + 1)
-    values, thresholds = np.zeros(steps + 1), np.zeros(steps + 1)
+    rows = np.zeros((2, steps + 1))
+    values, thresholds = rows[0], rows[1]
     for step in range(1, steps + 1):
         margin = -math.expm1(-step * du)
         for i in range(nodes):
@@ -65,7 +64,7 @@ def _march(
         if edge > 0:  # The threshold is where the slope, extrapolated, reaches zero.
             curvature = U[edge - 1] - 2 * U[edge]
             thresholds[step] = h * (edge + 0.5 + U[edge] / max(curvature, U[edge]))
-    return values, thresholds
+    return rows
 
 
 def _refine(

@@ -61,7 +61,7 @@ class FiniteHorizon(Brief):
 
     @functools.cached_property
     def policy(self) -> MovingThreshold:
-        """The rule to hand to `simulate`: `theta_a`, as chords within 100 `tol`."""
+        """The rule to hand to `simulate`, with chords of `theta_a` within 100 `tol`."""
         span = self.t_f - self.tau_f
         if span <= 0:
             return MovingThreshold(np.empty(0), np.empty(0), self.t_f)
@@ -134,10 +134,11 @@ def _track_front(z: float, theta_a: float, elapsed: float, tol: float) -> Array:
     settled = theta_a / (2 * np.pi) * math.sqrt(depth + 4)
     end = min(math.sqrt(elapsed), settled)
     basis = _bellman_front.galerkin(math.ceil(depth) + 2)
-    table, tail = _bellman_front.march(z, end, tol / 6, depth - 0.5, *basis)
+    tail = np.zeros(1)
+    table = _bellman_front.march(z, end, tol / 6, depth - 0.5, *basis, tail)
     sigma, front = table[-1, _bellman_front.SIGMA], table[-1, _bellman_front.FRONT]
     arrived = sigma >= end and (sigma < settled or abs(front - theta_a) <= 10 * tol)
-    if not (arrived and tail <= tol):
+    if not (arrived and tail[0] <= tol):
         raise RuntimeError(f"the moving boundary missed tol = {tol:g} at z = {z:g}")
     return table
 

@@ -121,7 +121,7 @@ class ReorientationTime(Brief):
 def reorientation_time(
     beetle: Beetle, theta_a: float | None = None
 ) -> ReorientationTime:
-    """The law of the time between reorientations at ±`theta_a`.
+    """The law of the time between reorientations at ±theta_a.
 
     The threshold, from 1e-40 to 1e6, defaults to the beetle's best one.
     """

@@ -145,7 +145,7 @@ def best_threshold(model: Model) -> BestThreshold:
 
 
 def perceived_threshold_speed(model: Model, a: ArrayLike) -> Any:
-    """The long-run speed of reorienting when the perceived heading reaches ±`a`.
+    """The long-run speed of reorienting when the perceived heading reaches ±a.
 
     The perceived heading is not wrapped, so `a` may be anything from 1e-40 to 1e40.
     """
@@ -155,7 +155,7 @@ def perceived_threshold_speed(model: Model, a: ArrayLike) -> Any:
 
 
 def threshold_speed(beetle: Beetle, a: ArrayLike) -> Any:
-    """The long-run speed of a beetle that reorients at ±`a`, from 1e-40 to π.
+    """The long-run speed of a beetle that reorients at ±a, from 1e-40 to π.
 
     For imperfect senses, use `perceived_threshold_speed`.
     """

@@ -84,7 +84,7 @@ class PartialObservation:
 
 @dataclass(frozen=True)
 class ExecutionError:
-    """A beetle that perceives θ but walks along θ + ε, with ε uniform on ±`delta`.
+    """A beetle that perceives θ but walks along θ + ε, with ε uniform on ±delta.
 
     Parameters
     ----------

@@ -12,7 +12,7 @@ from .._validate import Array
 
 @dataclass(frozen=True, repr=False)
 class Threshold(Brief):
-    """Reorient when the heading reaches ±`theta_a`; infinity means never."""
+    """Reorient when the heading reaches ±theta_a; infinity means never."""
 
     theta_a: float
 

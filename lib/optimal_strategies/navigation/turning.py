@@ -73,7 +73,7 @@ class BestTurning(Brief):
 
 
 def turning_speed(beetle: TurningBeetle, a: ArrayLike) -> Any:
-    """The long-run speed of a beetle that turns beyond ±`a`, for `a` in [0, π]."""
+    """The long-run speed of a beetle that turns beyond ±a, for `a` in [0, π]."""
     _validate.instance("beetle", beetle, TurningBeetle)
     angle = _validate.array("a", a, 0.0, np.pi)
     return unwrap(beetle.v0 * np.sin(angle) / (angle + _tail(beetle.Pe, angle)))
