@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 import ipywidgets
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 from optimal_strategies.teaching import Slider, explore, figure, pictures, sliders
 
@@ -111,3 +112,10 @@ def test_readings_tell_the_stops_apart():
     assert Slider("z", "cost", [1.9998, 1.9999]).readings == ["1.9998", "1.9999"]
     assert Slider("N", "inputs", [1 / 3, 10_000]).readings == ["0.333", "10000"]
     assert Slider("N", "inputs", [1024, 4096]).readings == ["1024", "4096"]
+
+
+@pytest.mark.parametrize(
+    "footnote", ["τ_f = 2", r"costs $5_a and $\bad{", "a_b_c, θ_α"]
+)
+def test_any_footnote_can_be_printed_under_a_still(footnote):
+    assert pictures.print_png(Figure(), footnote).startswith(b"\x89PNG")

@@ -62,10 +62,9 @@ def screen_png(fig: Figure) -> bytes:
 
 
 def print_png(fig: Figure, footnote: str = "") -> bytes:
-    """A PNG for the PDF, with `footnote` written beneath it."""
-    note = fig.text(
-        0.5, -0.02, footnote, ha="center", va="top", size=9, parse_math=False
-    )
+    """A PNG for the PDF, with `footnote` beneath it; ``t_f`` has a subscript."""
+    text = re.sub(r"_([^\W_]+)", r"$_\\mathrm{\1}$", footnote.replace("$", r"\$"))
+    note = fig.text(0.5, -0.02, text, ha="center", va="top", size=9)
     buffer = io.BytesIO()
     fig.savefig(buffer, dpi=PRINT_DPI, bbox_inches="tight" if footnote else None)
     note.remove()
