@@ -1,5 +1,8 @@
+import json
 import re
 from collections import Counter
+
+import pytest
 
 
 def test_every_guard_named_in_the_results_exists(root):
@@ -43,3 +46,55 @@ def test_no_symbol_heads_two_rows_in_one_part(root):
         rows = re.findall(r"(?m)^\| \$.*", tables)
         uses = Counter(symbol for row in rows for symbol in symbols_heading(row))
         assert uses and not [s for s, count in uses.items() if count > 1], title
+
+
+GREEK = (
+    "alpha beta gamma delta epsilon varepsilon zeta eta theta kappa lambda mu nu xi "
+    "rho sigma tau phi varphi chi psi omega ell Gamma Delta Theta Lambda Xi Pi Sigma "
+    "Upsilon Phi Psi Omega"
+)
+# Differentials, the base of logarithms and orders of magnitude.
+STANDARD = {"d", "e", "O", "o"}
+
+
+def letters(text):
+    """The letters in the formulae of `text`, less words, sub- and superscripts."""
+    formulae = " ".join(re.findall(r"(?s)\$+(.+?)\$+", text))
+    words = r"\\(text\w*|mathrm|mathbb|operatorname\*?|tag|begin|end)(\{[^}]*\}| \w)"
+    formulae = re.sub(words, " ", formulae)
+    formulae = re.sub(
+        r"[_^](\{[^{}]*\}|\\?[A-Za-z])(?<!\\[a-z])|\\\\\[.*?\]", " ", formulae
+    )
+    formulae = re.sub(r"\\mathcal[{ ](\w)\}?", r"\\cal\1 ", formulae)
+    found = re.findall(r"\\([A-Za-z]+)|([A-Za-z])", formulae)
+    return {b or a for a, b in found if b or a in GREEK.split() or a.startswith("cal")}
+
+
+def test_letters_are_picked_out_of_formulae():
+    text = (
+        r"A $\frac{x_{ab}^n}{\eta}$ and $$\mathcal{L} = \sin y \text{ if } \tag{A.1}$$"
+    )
+    assert letters(text) == {"x", "eta", "calL", "y"}
+
+
+@pytest.mark.parametrize(
+    ("folder", "titles"),
+    [
+        ("navigation", ["Navigation"]),
+        ("control", ["Control"]),
+        ("learning", ["Learning"]),
+        ("beyond", ["Learning", "Beyond"]),
+    ],
+)
+def test_every_letter_of_a_part_is_in_its_table(root, folder, titles):
+    page = (root / "book/appendices/notation.md").read_text("utf-8")
+    parts = dict(re.findall(r"(?ms)^## (.+?)$(.*?)(?=^## |\Z)", page))
+    heads = [h for t in titles for h in re.findall(r"(?m)^\| (\$.*?) \|", parts[t])]
+    listed, missing = letters(" ".join(heads)) | STANDARD, {}
+    for chapter in sorted(root.glob(f"book/{folder}/*.ipynb")):
+        cells = json.loads(chapter.read_text("utf-8"))["cells"]
+        prose = ["".join(c["source"]) for c in cells if c["cell_type"] == "markdown"]
+        # The sources quote other authors' letters.
+        if extra := letters("\n".join(prose).split("## Sources")[0]) - listed:
+            missing[chapter.name] = extra
+    assert not missing
