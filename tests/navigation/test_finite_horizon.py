@@ -177,6 +177,11 @@ def test_policy_follows_the_boundary(z, tol):
     assert error[np.diff(times) > 1e-15].max() <= 100 * tol
 
 
+def test_the_policy_does_not_follow_the_steps_of_the_solver():
+    a, b = (solve_finite_horizon(Beetle(), 3.0, tol).policy for tol in (1e-6, 1.01e-6))
+    np.testing.assert_array_equal(a.times, b.times)
+
+
 def test_broadcasts_wraps_and_pickles():
     plan = solve_finite_horizon(Beetle(), t_f=np.float32(3))
     assert plan.value(np.zeros((4, 1)), [0, 1, 3]).shape == (4, 3)

@@ -65,8 +65,9 @@ class FiniteHorizon(Brief):
         span = self.t_f - self.tau_f
         if span <= 0:
             return MovingThreshold(np.empty(0), np.empty(0), self.t_f)
-        steps = span - self._table[:, _bellman_front.SIGMA] ** 2 / self.beetle.D
-        times = np.union1d(steps[steps > 0], [0.0, span])
+        # Rounding can move the solver's own steps, which would change a seeded walk.
+        halvings = 20 + math.frexp(1 + self.beetle.D * span)[1]
+        times = np.union1d(span - span * 0.5 ** np.arange(halvings), [span])
         while True:
             thresholds = self._threshold(self.tau_f + (span - times))
             middle = (times[1:] + times[:-1]) / 2
