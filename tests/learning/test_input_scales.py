@@ -53,3 +53,12 @@ def test_a_schedule_beats_every_constant_even_with_clean_labels():
 def test_misuse(arguments, word):
     with pytest.raises(ValueError, match=word):
         learning.structured(**arguments)
+
+
+@pytest.mark.compiled
+def test_a_cost_far_smaller_than_the_overlaps_is_minimised_from_any_start():
+    problem = learning.structured(eta=control.Bounded(0, 3), activation="linear")
+    constant = control.solve(problem, intervals=1, starts=1)
+    found = [control.solve(problem, 20, start=constant, seed=k) for k in range(6)]
+    tight = control.solve(problem, 20, start=found[0], tol=1e-9)
+    assert [best.cost for best in found] == pytest.approx([tight.cost] * 6, rel=1e-5)

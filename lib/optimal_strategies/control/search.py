@@ -9,8 +9,9 @@ import numpy as np
 from .._validate import Array
 from .curvature import Curvature
 from .descent import Outcome, Watcher, descend
+from .errors import ConvergenceError
 from .history import History
-from .integration import MAX_STORED, Integrator
+from .integration import MAX_STORED, Integrator, Path
 from .needles import jumps
 from .objective import Hamiltonian, Objective
 from .problem import Problem
@@ -178,3 +179,24 @@ class Search:
             else:
                 break
         return run
+
+    def confirm(self, run: Run, scale: float, resume: bool) -> tuple[Run, Path, float]:
+        """`run`, its path by far more accurate steps, and their tolerance.
+
+        A cost that is a small difference of large states magnifies their errors, and
+        a descent then chases those. If asked to `resume`, it goes on with finer steps
+        until its cost is true, relative to `scale`.
+        """
+        fine, allowed = self.fine, 100 * self.tol * scale
+        while True:
+            accuracy = min(max(fine.tol / 1e4, 1e-13), 1e-8)
+            path = fine.follow(run.outcome.vector, accuracy)
+            error = abs(path.cost - run.outcome.cost)
+            if error <= allowed or fine.tol < 1e-11 or not resume:
+                return run, path, accuracy
+            fine.tol = max(fine.tol * max(0.1 * allowed / error, 1e-3), 1e-12)
+            outcome = self._descend(fine, run.outcome.vector, self.tol, run.history)
+            if outcome.trouble:
+                failure = f"finer steps did not converge: {outcome.trouble}"
+                raise ConvergenceError(failure, history=run.history)
+            run = Run(outcome, run.history)

@@ -197,22 +197,21 @@ def solve(
             best = _best(runs, search)
             if method == "direct" and starts > 1:
                 best = search.improve(best)
+            lowest = best.outcome.cost
+            scale = cost_scale(lowest, 1e3 * best.history.costs[0]) or 1.0
+            try:
+                best, path, accuracy = search.confirm(best, scale, method == "direct")
+            except DivergenceError as error:
+                # The search stopped so near a singularity that only finer steps see it.
+                failure = f"the cost falls towards a schedule at which {error}"
+                raise ConvergenceError(failure, history=best.history) from None
 
-    scale = cost_scale(best.outcome.cost, 1e3 * best.history.costs[0]) or 1.0
     schedule = search.space.schedule(best.outcome.vector)
-    # However loose the search, the cost is true to far better than 1e-6.
-    accuracy = min(max(tol / 1e4, TOLERANCE), 1e-8)
-    try:
-        path = search.fine.follow(best.outcome.vector, accuracy)
-    except DivergenceError as error:
-        # The search stopped so near a singularity that only finer steps reveal it.
-        failure = f"the cost falls towards a schedule at which {error}"
-        raise ConvergenceError(failure, history=best.history) from None
     costs = [math.inf if run.outcome.trouble else run.outcome.cost for run in runs]
     return Solution(
         **trajectory_fields(problem, schedule, search.fine.line, path, schedule.times),
         start_costs=read_only(costs),
-        spread=(max(filter(math.isfinite, costs)) - best.outcome.cost) / scale,
+        spread=(max(filter(math.isfinite, costs)) - lowest) / scale,
         iterations=len(best.history) - 1,
         history=best.history,
         _accuracy=(accuracy, min(max(tol, TOLERANCE), 1e-5), scale),

@@ -178,8 +178,8 @@ def committee(
 
     `Q` is (K, K), `M` is (K, P), and `S`, (P, P), is the identity by default. A result
     gives ``["Q"]``, ``["M"]`` and ``["error"]``; the cost is the final error. Time and
-    memory grow as K⁴. Tracing and compiling take about two seconds at K = P = 10, and
-    ten seconds and 1 GB at the limit, K = P = 15.
+    memory grow as K⁴. Tracing takes about half a second at K = P = 10, and three
+    seconds and 300 MB at the limit, K = P = 15.
     """
     check_activation(activation)
     Q, M, S = checked(Q, M, S)
