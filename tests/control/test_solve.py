@@ -49,6 +49,15 @@ def test_any_number_of_intervals_matches_a_general_optimiser(problem, intervals)
 
 
 @pytest.mark.compiled
+@pytest.mark.compiled
+def test_the_most_intervals_allowed_fall_short_of_the_horizon_only_by_rounding():
+    problem = Problem(lambda x, u: u, lambda x: x, 2.0, 1.0, {"u": Bounded(-1, 1)})
+    best = solve(problem, 10**5, starts=1)
+    assert best.schedule.horizon < 1 - 1e-12
+    assert best.cost == pytest.approx(1.0, rel=1e-9)
+    assert best.costates == pytest.approx(np.ones(10**5 + 1))
+
+
 def test_default_tolerance_and_diagnostics(problem):
     best, tight = solve(problem), solve(problem, tol=1e-12)
     assert 0 <= best.cost / tight.cost - 1 + 1e-10 < 1e-5

@@ -134,7 +134,8 @@ def _owners(times: Array, edges: Array) -> Any:
     owner, interval = np.empty(len(edges) - 1, np.int64), 0
     for k in range(len(owner)):
         interval += (edges[k] + edges[k + 1]) / 2 > times[interval + 1]
-        owner[k] = interval
+        # Many durations can add up to a little less than the horizon.
+        owner[k] = interval = min(interval, len(times) - 2)
     return owner
 
 

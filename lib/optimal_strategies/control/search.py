@@ -15,6 +15,7 @@ from .integration import MAX_STORED, Integrator, Path
 from .needles import jumps
 from .objective import Hamiltonian, Objective
 from .problem import Problem
+from .schedule import Schedule
 from .space import Space
 from .starts import gentler
 from .sweep import sweep
@@ -65,7 +66,9 @@ class Search:
     ) -> None:
         self.tol, self.max_iterations, self.tick = tol / 10, max_iterations, tick
         self.space = Space(problem, durations)
-        integrator = Integrator(problem, len(durations))
+        given = [v for v in problem.inputs.values() if isinstance(v, Schedule)]
+        pieces = len(durations) + sum(len(schedule.durations) for schedule in given)
+        integrator = Integrator(problem, pieces)
         self.fine = Objective(self.space, _steps_tolerance(tol), integrator)
         self.coarse: list[Objective] = []
         space = self.space
