@@ -1,9 +1,10 @@
 """The cost of the book: the build, each chapter, each slider and each page.
 
 The build starts from empty caches, in a temporary folder. Chapters then run one by one
-as scripts, with their kernels compiled. Every live slider is moved to each end and to
-the middle, and timed from the new value to the finished PNG. Online sliders are timed
-in chromium from the input event to the decoded picture.
+as scripts, with their kernels compiled. Every live slider is moved to each of its
+stops, and timed from the new value to the finished PNG. That includes whatever it
+solves as it moves; what it solved beforehand counts towards its chapter's time. Online
+sliders are timed in chromium from the input event to the decoded picture.
 """
 
 import contextlib
@@ -76,7 +77,7 @@ def run_chapter(path: str) -> None:
     for slider in sliders:
         if isinstance(slider, ipywidgets.SelectionSlider):
             last = len(slider.options) - 1
-            for index in (0, last, last // 2):
+            for index in (last, *range(last + 1)):
                 start = time.perf_counter()
                 slider.index = index
                 moves.append(1e3 * (time.perf_counter() - start))
@@ -93,7 +94,7 @@ def measure_chapters() -> None:
         [
             ("slowest chapter", "s"),
             ("largest chapter", "MB"),
-            ("slowest live slider, solve included", "ms"),
+            ("slowest live slider, at any stop", "ms"),
         ]
     ):
         worst(what, {name: found[name][column] for name in found}, unit)
