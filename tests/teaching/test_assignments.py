@@ -226,7 +226,7 @@ OTHER = """
 check, navigation, print, example = True, None, None, 100_000
 
 def reference(a, D, t_d):
-    return (1 - np.cos(a)) / (a**2 / 2 + D * t_d)
+    return (1 - np.cos(a)) / (a**2 / 2 + D * t_d * a + 1e-12)
 
 def slow_dance(D, v0, t_d):
     a = np.linspace(0, np.pi, example)
