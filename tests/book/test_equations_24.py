@@ -144,9 +144,10 @@ def test_replay_under_a_cap():
         here = best.resample([best.times[n : n + 2].mean()])
         brief = problem.replace(x0={k: here[k][0] for k in problem.x0}, horizon=1e-4)
         runs = [
-            control.evaluate(brief, control.Schedule([1e-4], task=[p]), times=2)
-            for p in np.eye(2)
+            control.evaluate(brief, control.Schedule([1e-4], task=[task]), times=2)
+            for task in np.eye(2)
         ]
-        r_1, r_2 = (np.diff(run["errors"][:, 0])[0] for run in runs)
-        assert r_1 < 0 < r_2
-        assert best.schedule["task"][n, 0] == pytest.approx(r_2 / (r_2 - r_1), abs=0.01)
+        rho_old, rho_new = (np.diff(run["errors"][:, 0])[0] for run in runs)
+        assert rho_old < 0 < rho_new
+        u = rho_new / (rho_new - rho_old)
+        assert best.schedule["task"][n, 0] == pytest.approx(u, abs=0.01)

@@ -124,3 +124,16 @@ def test_replanning_helps_a_small_network():
     seeing = learning.simulate(replay, best.feedback(replan=True), updates=3, **options)
     saved = learning.Estimate.of(np.log(blind.costs / seeing.costs))
     assert saved.mean > 3 * saved.stderr
+
+
+@pytest.mark.compiled
+def test_a_larger_network_breaks_the_cap_by_less_but_about_as_often():
+    replay, cap = learning.continual(), 0.01
+    keep = control.Always(lambda q, errors: errors[0], high=cap)
+    best = control.solve(replay.replace(constraints={"keep": keep}), 25, starts=1)
+    excess = []
+    for N in (250, 4000):
+        runs = learning.simulate(replay, best, N, runs=60, times=501)
+        excess.append(runs.samples["errors"][:, :, 0].max(axis=1) - cap)
+    assert all(0.5 < np.mean(each > 0) < 0.95 for each in excess)
+    assert excess[0].std() / excess[1].std() == pytest.approx(4, rel=0.4)

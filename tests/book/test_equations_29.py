@@ -23,19 +23,19 @@ def face(r, i, j):
     left = r[np.ix_(rest, rest)] - across.T @ np.linalg.solve(
         r[np.ix_(held, held)], across
     )
-    theta = np.arccos(left[0, 1] / np.sqrt(left[0, 0] * left[1, 1]))
-    return (np.pi - theta) / (2 * np.pi) / (2 * np.pi * np.sqrt(1 - r[i, j] ** 2))
+    phi = np.arccos(left[0, 1] / np.sqrt(left[0, 0] * left[1, 1]))
+    return (np.pi - phi) / (2 * np.pi) / (2 * np.pi * np.sqrt(1 - r[i, j] ** 2))
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_averages_of_two_and_three_rectified_units(seed):
     C = random_covariance(seed, 3)
     length, mean = np.sqrt(np.diag(C)), learning.Averages(C, "relu")
-    theta = np.arccos(C[0, 2] / (length[0] * length[2]))
-    wedge, sin = (np.pi - theta) / (2 * np.pi), np.sin(theta) / (2 * np.pi)
+    phi = np.arccos(C[0, 2] / (length[0] * length[2]))
+    wedge, sin = (np.pi - phi) / (2 * np.pi), np.sin(phi) / (2 * np.pi)
     assert mean.J2(0, 2) == pytest.approx(wedge)
     assert mean.I2(0, 2) == pytest.approx(
-        length[0] * length[2] * (sin + wedge * np.cos(theta))
+        length[0] * length[2] * (sin + wedge * np.cos(phi))
     )
     assert mean.I3(0, 1, 2) == pytest.approx(
         C[1, 2] * wedge + C[0, 1] * length[2] / length[0] * sin
@@ -64,22 +64,22 @@ def test_the_four_unit_average_for_relu(seed):
 
 def test_the_relu_plateau():
     def imbalance(unknowns):
-        length, phi, theta = unknowns
+        length, phi, phi_star = unknowns
         return [
-            length * (phi + np.sin(phi)) - 2 * np.sin(theta),
-            2 * length * (np.pi - phi) * np.cos(theta) - (np.pi - theta),
-            np.cos(theta) - np.cos(phi / 2) / np.sqrt(2),
+            length * (phi + np.sin(phi)) - 2 * np.sin(phi_star),
+            2 * length * (np.pi - phi) * np.cos(phi_star) - (np.pi - phi_star),
+            np.cos(phi_star) - np.cos(phi / 2) / np.sqrt(2),
         ]
 
-    (length, phi, theta), eta, chi = fsolve(imbalance, [1, 1, 1]), 1e-8, 1e-4
+    (length, phi, phi_star), eta, chi = fsolve(imbalance, [1, 1, 1]), 1e-8, 1e-4
     Q = length**2 * np.array([[1, np.cos(phi)], [np.cos(phi), 1]])
-    M = np.full((2, 2), length * np.cos(theta))
+    M = np.full((2, 2), length * np.cos(phi_star))
     problem = learning.committee(Q, M, eta=eta, **RELU)
     assert all(
         abs(rate).max() < 1e-6 * eta for rate in problem.drift(problem.x0).values()
     )
     tilted = problem.drift({"Q": Q, "M": M + chi * (np.eye(2) - 0.5)})["M"]
-    growth = 1 / (2 * np.pi * length * np.sin(theta))
+    growth = 1 / (2 * np.pi * length * np.sin(phi_star))
     assert tilted[0] @ [1, -1] / (eta * chi) == pytest.approx(growth, rel=1e-5)
 
 
@@ -93,13 +93,13 @@ def test_two_relus_learn_one_as_the_inverse_cube_of_time():
 @pytest.mark.parametrize("activation", ["erf", "relu"])
 def test_the_equations_with_momentum(activation):
     C, (eta, sigma, kappa, memory) = random_covariance(0, 6), (0.7, 0.3, 0.2, 1.5)
-    w, v, teacher = slice(0, 2), slice(2, 4), slice(4, 6)
+    w, m, teacher = slice(0, 2), slice(2, 4), slice(4, 6)
     x = {
         "Q": C[w, w],
         "M": C[w, teacher],
-        "X": C[v, teacher],
-        "Y": C[v, w],
-        "Z": C[v, v],
+        "X": C[m, teacher],
+        "Y": C[m, w],
+        "Z": C[m, m],
     }
     problem = learning.committee(
         x["Q"], x["M"], C[teacher, teacher], eta=eta, sigma=sigma, weight_decay=kappa,
@@ -122,14 +122,14 @@ def test_the_equations_with_momentum(activation):
     assert memory * found["X"] == pytest.approx(F[:, teacher] - x["X"])
     assert memory * found["Y"] == pytest.approx(F[:, w] - x["Y"] + memory * x["Z"])
     assert memory * found["Z"] == pytest.approx(
-        F[:, v] + F[:, v].T - 2 * x["Z"] + eta**2 * noise / memory
+        F[:, m] + F[:, m].T - 2 * x["Z"] + eta**2 * noise / memory
     )
 
 
 def test_momentum_leaves_the_noise_floor_where_it_was():
     given = {"Q": 1.0, "horizon": 200, "eta": 0.5, "sigma": 0.3} | RELU
     plain, heavy = (
-        control.evaluate(learning.neuron(**given, momentum=m)) for m in (0, 3)
+        control.evaluate(learning.neuron(**given, momentum=memory)) for memory in (0, 3)
     )
     assert heavy.cost == pytest.approx(plain.cost, rel=1e-6)
 

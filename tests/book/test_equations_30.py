@@ -82,3 +82,11 @@ def test_a_hard_task():
 @pytest.mark.parametrize("omega", [2.0, 4.0])
 def test_every_start_finds_the_same_schedule(omega):
     assert control.solve(power_law(2.5, omega, 10**4)).spread < 1e-4
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("omega", [2.0, 4.0])
+def test_more_starts_find_the_same_minimum(omega):
+    problem = power_law(2.5, omega, 10_000)
+    one, many = (control.solve(problem, starts=n, progress=False) for n in (1, 4))
+    assert one.cost == pytest.approx(many.cost, rel=1e-4)

@@ -298,7 +298,7 @@ MISTAKES = {
         ("memory * plain_rate", "plain_rate / memory"),
     ],
     "30.2": [
-        ("c / (1 - c)", "c"),
+        ("q / (1 - q)", "q"),
         ("(batch + 1)", "batch"),
         ("(batch + 1)", "2"),
         ("2 * batch", "2"),
