@@ -70,9 +70,9 @@ def simulate(
 
     A `Diffusion`, a `TurningBeetle`, or a beetle under a function that is no constant
     threshold, is tabulated on a grid and stepped by the stochastic Heun method. Step
-    and grid are refined until much coarser ones give the same reward and rate, within
-    the noise. A feature can be missed if it is narrower than 1/65,536 of the domain in
-    one dimension or 1/256 in two; if the time matters, 1/512 and 1/64.
+    and grid are refined until much coarser ones put the bias of the reward and rate
+    below half a standard error. A feature can be missed if it is narrower than 1/65,536
+    of the domain in one dimension or 1/256 in two; if the time matters, 1/512 and 1/64.
 
     Parameters
     ----------

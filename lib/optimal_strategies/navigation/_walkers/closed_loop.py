@@ -24,11 +24,13 @@ _FAR = 1e3  # the gap at a time when the policy resets nowhere
 
 
 class Tables(NamedTuple):
-    """The tables, indexed by time, y, x and column. Absent axes have one entry."""
+    """The tables, indexed by term, time, y and x. Absent axes have one entry."""
 
     motion: Array
     jumps: Array
     kept: tuple[bool, bool]
+    low: Array  # the least value of each of the motion's terms
+    high: Array
 
 
 class ClosedLoop:
@@ -75,8 +77,9 @@ class ClosedLoop:
                 narrowest > 8 * k
                 and all(
                     np.abs(np.interp(x[0], x[0, ::k], term[::k]) - term).max()
-                    <= 1e-5 * np.ptp(term)
+                    <= 1e-5 * span
                     for term in terms
+                    if (span := np.ptp(term))
                 )
             ):
                 break
@@ -92,18 +95,23 @@ class ClosedLoop:
     def sample(self, name: str, x: Array, t: Any, controls: Any = None) -> Array:
         return self.sampler(name, x if len(x) == 2 else x[0], t, controls)
 
-    def tabulate(self, cells: int, sheets: int) -> Tables:
-        """The tables with `cells` along each coordinate and `sheets` along time."""
+    def tabulate(self, cells: int, sheets: int, steps: Array | None = None) -> Tables:
+        """The tables with `cells` along each coordinate and `sheets` along time.
+
+        `steps` are the lengths of steps at the nodes, if those are chosen already.
+        """
         count, size = self.process.dimension, self.high - self.low
         shape = sheets + 1, cells + 1 if count == 2 else 1, cells + 1
         sheet, row, column = np.indices(shape).reshape(3, -1)
         unit = np.array([column, row][:count]) / cells
         x, t = self.to_states(unit), sheet / max(sheets, 1) * self.duration
-        resets, *controls = self.decisions(x, t)
+        repeats = 1 if self.decisions.timed else sheets + 1
+        asked = len(t) // repeats
+        resets, *controls = np.tile(self.decisions(x[:, :asked], t[:asked]), repeats)
         chosen = dict(zip(self.process.controls, controls, strict=True))
         inside = resets.astype(bool).reshape(shape)
 
-        motion = np.zeros((heun.MOTION_COLUMNS, len(t)))
+        motion = np.zeros((heun.MOTION_TERMS, len(t)))
         D = self.sample("D", x, t, chosen) / size**2
         motion[heun.DRIFT :][:count] = self.sample("drift", x, t, chosen) / size
         motion[heun.NOISE :][:count] = np.sqrt(2 * D)
@@ -112,7 +120,7 @@ class ClosedLoop:
         rate = D.sum(axis=0) / (D.max() or 1.0)
         motion[heun.PACE] = 1 / np.maximum(rate, 1e-3)
 
-        jumps = np.zeros((heun.JUMP_COLUMNS, len(t)))
+        jumps = np.zeros((heun.JUMP_TERMS, len(t)))
         edge, gap = self._edges(inside, unit, t)
         motion[heun.GAP] = gap.ravel()
         if inside.any():
@@ -126,13 +134,15 @@ class ClosedLoop:
         origin = np.where(motion[heun.GAP] > -1 / cells, edge, unit)
         kept = self._fill_jumps(jumps, used, self.to_states(origin[:, used]), t[used])
 
-        motion[heun.STEP] = self._steps(motion.reshape(-1, *shape), inside).ravel()
+        if steps is None:
+            steps = self._steps(motion.reshape(-1, *shape), inside)
+        motion[heun.STEP] = steps.ravel()
         for term in (*range(heun.DRIFT, heun.DRIFT + count), heun.REWARD):
             _centre_chords(motion[term].reshape(shape))
-        motion_table, jump_table = (
-            np.ascontiguousarray(a.T).reshape(*shape, -1) for a in (motion, jumps)
-        )
-        return Tables(motion_table, jump_table, kept)
+        return Tables(
+            motion.reshape(-1, *shape), jumps.reshape(-1, *shape), kept,
+            motion.min(axis=1), motion.max(axis=1),
+        )  # fmt: skip
 
     def _fill_jumps(
         self, jumps: Array, used: Any, x: Array, t: Array
@@ -210,50 +220,75 @@ class ClosedLoop:
             gap[sheet] = np.where(inside[sheet], -distance, distance)
         return edge, gap
 
+    def rises(self, table: Array, coordinate: int) -> Array:
+        """The size of the change from each node to the next, across a seam too."""
+        axis, beyond = -1 - coordinate, [0 if self.periodic[coordinate] else -1]
+        return np.abs(np.diff(table, axis=axis, append=table.take(beyond, axis)))
+
     def _steps(self, motion: Array, inside: Any) -> Array:
         """At each node, about the longest step that is not grossly wrong."""
-        from scipy import ndimage
+        from scipy.ndimage import maximum_filter
 
         count, cells = self.process.dimension, inside.shape[2] - 1
-        drift, variance = (
-            motion[heun.DRIFT :][:count],
-            motion[heun.NOISE :][:count] ** 2,
-        )
-        highest, lowest = drift.max(axis=1), drift.min(axis=1)
-        speed, noise = np.maximum(highest, -lowest), variance.max(axis=1)
-        modes = ["nearest"] + [
-            "wrap" if wrap else "nearest" for wrap in [*self.periodic, False][1::-1]
-        ]
+        drift, spread = motion[heun.DRIFT :][:count], motion[heun.NOISE :][:count]
+        modes = ["wrap" if wrap else "nearest" for wrap in self.periodic[::-1]]
+        axes = (-2, -1)[-count:]
 
-        def to_cover(distance: Any) -> Array:
-            slowest = np.maximum(4 * noise / distance**2, speed / distance)
+        def to_cover(distance: Any, noise: Array, speed: Array) -> Array:
+            slowest = np.maximum((2 * noise / distance) ** 2, speed / distance)
             return np.asarray(1 / slowest.max(axis=0))
 
+        # The largest values in blocks of 1, 2, 4, ... cells, at any time.
+        slopes = [self.rises(drift, k) for k in range(count)]
+        pyramid = [np.array([spread, drift, -drift, *slopes]).max(axis=2)]
+        for _ in range(cells.bit_length() - 1):
+            blocks, stride = pyramid[-1], min(len(pyramid), 2)
+            for axis in axes:
+                rows = blocks.swapaxes(0, axis)
+                blocks = np.maximum(rows[:-1:stride], rows[1::stride]).swapaxes(0, axis)
+            pyramid.append(blocks)
+
         # Of windows of every width, take the one that allows most. A step must stay in
-        # it, and the drift must vary there by little beside the noise, or the domain.
-        steps = np.zeros(inside.shape[1:])
+        # it. The drift must vary there by little beside the noise or the domain, or so
+        # gently that it takes three steps to relax.
+        steps = np.zeros((1, 1))
         with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
-            for width in cells // 2 ** np.arange(1, int(math.log2(cells)) + 1):
-                window = 1, 2 * width + 1 if count == 2 else 1, 2 * width + 1
-                change = ndimage.maximum_filter(highest, window, mode=modes)
-                change -= ndimage.minimum_filter(lowest, window, mode=modes)
-                steady = np.fmax(noise / change**2, 0.004 / change).min(axis=0)
-                covered = to_cover(width / cells)
+            for blocks in pyramid[:0:-1]:
+                noise, up, down = blocks[:3]
+                covered = to_cover(1 / noise.shape[-1], noise, np.maximum(up, down))
+                up, down, *slopes = maximum_filter(blocks[1:], 3, mode=modes, axes=axes)
+                change = up + down
+                steady = np.fmax((noise / change) ** 2, 0.004 / change).min(axis=0)
+                # The rate of relaxation, in a form that no change of units alters.
+                rate = np.sqrt(np.multiply(slopes, np.swapaxes(slopes, 0, 1)))
+                steady = np.maximum(steady, 1 / (3 * cells) / rate.max(axis=(0, 1)))
+                steps = _enlarge(steps, covered.shape)
                 steps = np.maximum(steps, np.minimum(covered, steady))
                 if (steps >= covered).all():
                     break
             # Near its edge, a step must not span a piece of the region or of the rest.
-            table = np.repeat(steps[None], len(inside), axis=0)
+            table = np.repeat([_enlarge(steps, inside.shape[1:])], len(inside), axis=0)
             for step, region, gap in zip(table, inside, motion[heun.GAP], strict=True):
                 if region.any() and not region.all():
                     depth = min(_shallowest(part, gap) for part in (region, ~region))
                     room = np.maximum(gap, max(depth, 1 / cells))
-                    np.minimum(step, to_cover(room), out=step)
+                    noise, up, down = pyramid[0][:3]
+                    np.minimum(
+                        step, to_cover(room, noise, np.maximum(up, down)), out=step
+                    )
         table[np.isinf(table)] = self.duration
         longest = math.inf if len(inside) == 1 else 8 * self.duration / len(inside)
         if self.process.discount:
             longest = min(longest, 0.5 / self.process.discount)
         return np.minimum(table, min(longest, self.period / 2))
+
+
+def _enlarge(blocks: Array, shape: tuple[int, ...]) -> Array:
+    """Each entry repeated, to fill a `shape` of 2ⁿ blocks or 2ⁿ + 1 nodes a side."""
+    for axis, size in enumerate(shape):
+        sources = np.arange(size) * blocks.shape[axis] // max(size - size % 2, 1)
+        blocks = blocks.take(sources, axis, mode="clip")
+    return blocks
 
 
 def _centre_chords(table: Array) -> None:

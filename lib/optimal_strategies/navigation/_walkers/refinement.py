@@ -1,9 +1,10 @@
 """Run a closed loop with a step and a grid that leave no visible bias.
 
-The same walk is made with steps so much longer that their bias is eight times as large,
-and again with those steps on a grid four times as coarse. If the walks agree within
-their noise, the bias of the fine one is a fraction of its standard error. If they do
-not, the step or the grid is refined.
+The bias falls as a known power of the step. So a walk with much longer steps shows the
+bias of the fine one many times magnified, at a fraction of its cost, and the fine one
+is accepted if that puts its own bias below half its standard error. The long steps also
+foretell how short the fine ones must be, and test the grid against one four times as
+coarse.
 """
 
 import math
@@ -15,21 +16,24 @@ from numpy.typing import NDArray
 
 from ..._results import Estimate
 from ..._sfc64 import new_streams
-from ..._threads import map_threads
+from ..._threads import generators, map_threads
 from ..._validate import Array
 from ...errors import ConvergenceError
 from . import heun
 from .brownian import reach_table
 from .closed_loop import ClosedLoop, Tables
-from .heun import ALARM, GAIN, RESETS, TIME, WEIGHT
+from .heun import ALARM, GAIN, LANES, RESETS, TIME, WEIGHT
 
 MAX_STEPS = 1e10
 
-_BIAS_RATIO, _GRID_RATIO = 8, 4
+_GRID_RATIO = 4
+# The factor by which the coarse walk magnifies the bias: the least that stands out from
+# the noise, the one to aim at, and the most for which the power law is trusted.
+_LEAST_GAIN, _BEST_GAIN, _MOST_GAIN = 8, 16, 32
+_BIAS_WANTED, _BIAS_ALLOWED = 0.35, 0.5  # in standard errors
 _AGREEMENT = 2.5  # in standard errors of a difference
 _ROUNDING = 1e-6  # the relative error claimed for a result that has no noise
 _FEWEST_STEPS = 8
-_BLOCK = 256
 _STEPS_PER_CALL = 2_000_000  # a fraction of a second, after which Ctrl-C is noticed
 _PILOTS = 256
 _MOST_PILOT_STEPS = 1e8
@@ -49,16 +53,16 @@ class Outcome(NamedTuple):
 
 def _fresh(loop: ClosedLoop, unit: Array, rng: np.random.Generator) -> Array:
     """The state of walkers who start at the points `unit`."""
-    state = np.zeros((unit.shape[1], heun.STATE_COLUMNS))
-    state[:, : len(unit)], state[:, WEIGHT], state[:, ALARM] = unit.T, 1, loop.period
+    state = np.zeros((heun.STATE_ROWS, unit.shape[1]))
+    state[: len(unit)], state[WEIGHT], state[ALARM] = unit, 1, loop.period
     if loop.poisson:
-        state[:, ALARM] *= rng.exponential(size=len(state))
+        state[ALARM] *= rng.exponential(size=unit.shape[1])
     return state
 
 
 def _restart(state: Array, now: float) -> None:
-    state[:, [TIME, ALARM]] -= now
-    state[:, [GAIN, RESETS]] = 0
+    state[[TIME, ALARM]] -= now
+    state[[GAIN, RESETS]] = 0
 
 
 def _too_many_steps() -> ConvergenceError:
@@ -82,44 +86,45 @@ def _advance(
 
     Returns x, y and the time at each, the log of resets, and the number of steps.
     """
-    sheets, rows, columns, _ = tables.motion.shape
-    wraps = [*loop.periodic, False]
+    _, sheets, rows, columns = tables.motion.shape
+    wraps, walkers = [*loop.periodic, False], state.shape[1]
+    varying = int((1 << np.flatnonzero(tables.high > tables.low)).sum())
     setting = heun.Setting(
-        (columns - 1, rows - 1, sheets - 1), (sheets - 1) / loop.duration,
-        (wraps[0], wraps[1]), tables.kept, loop.process.discount, loop.pause,
-        loop.period, loop.poisson, ceiling,
-        bool(np.ptp(tables.motion[..., heun.PACE])),
+        loop.process.dimension, (columns - 1, rows - 1, sheets - 1),
+        columns * (rows > 1), rows * columns * (sheets > 1),
+        (sheets - 1) / loop.duration, varying, (wraps[0], wraps[1]), tables.kept,
+        loop.process.discount, loop.pause, loop.period, loop.poisson, scale, ceiling,
     )  # fmt: skip
-    fixed = (
-        reach_table(), tables.motion.ravel(), tables.jumps.ravel(), setting,
-        columns if rows > 1 else None, rows * columns if sheets > 1 else None,
-    )  # fmt: skip
-    seen, log = np.empty((len(state), len(stops), 3)), np.zeros((len(state), room))
-    entropy = int(rng.integers(2**63))
+    motion, jumps = (a.reshape(len(a), -1) for a in (tables.motion, tables.jumps))
+    fixed = reach_table(), motion, jumps, setting
+    seen, log = np.empty((3, walkers, len(stops))), np.zeros((walkers, room))
+    firsts = range(0, walkers, LANES)
+    streams = {first: new_streams(rng) for first in firsts}
 
     def work(first: int, halt: threading.Event) -> int:
-        own = np.random.default_rng([entropy, first])
-        streams = new_streams(own), new_streams(own)
-        block, total = slice(first, first + _BLOCK), 0
-        mine = state[block], log[block], scale
+        block, total = slice(first, first + LANES), 0
+        lanes, size = heun.lanes_for(state[:, block], motion), len(log[block])
         for k, stop in enumerate(stops):
             steps = _STEPS_PER_CALL
             while steps >= _STEPS_PER_CALL and not halt.is_set():
-                steps = heun.walk(*streams, *fixed, *mine, stop, _STEPS_PER_CALL)
+                # The pace so far foretells the whole.
+                done = max(lanes[TIME, 0] / stops[-1], 1e-3)
+                if total / size * walkers > 2 * MAX_STEPS * done:
+                    raise _too_many_steps()
+                steps = heun.walk(
+                    streams[first], *fixed, lanes, log[block], stop, _STEPS_PER_CALL
+                )
                 total += steps
                 if steps == heun.ENDLESS_CHAIN:
                     raise ValueError(
                         "policy resets again and again at one instant: it must not "
                         "reset where resets lead"
                     )
-                # The pace so far foretells the whole.
-                done = max(state[block, TIME].mean() / stops[-1], 1e-3)
-                if total / len(mine[0]) * len(state) > 2 * MAX_STEPS * done:
-                    raise _too_many_steps()
-            seen[block, k] = state[block, : TIME + 1]
+            seen[:, block, k] = lanes[: TIME + 1, :size]
+        state[:, block] = lanes[: len(state), :size]
         return total
 
-    return seen, log, sum(map_threads(work, range(0, len(state), _BLOCK)))
+    return seen, log, sum(map_threads(work, firsts))
 
 
 def _apart(first: Array, second: Array, least: float = 0.0) -> float:
@@ -140,17 +145,37 @@ def _discrepancy(first: Outcome, second: Outcome) -> float:
     )
 
 
+def _in_step(first: Outcome, few: Outcome) -> bool:
+    """Whether a few walkers, on the same noise as the first, prove that all agree."""
+    for whole, part, least in zip(first[:2], few[:2], first.least_errors, strict=True):
+        change = Estimate.of(whole[: len(part)] - part)
+        error = max(Estimate.of(whole).stderr, least)
+        if abs(change.mean) + _AGREEMENT * change.stderr > _AGREEMENT * error:
+            return False
+    return True
+
+
 def _order(loop: ClosedLoop, tables: Tables, found: Outcome) -> float:
     """The power of the step that the bias can be relied on to fall with."""
-    motion, count = tables.motion, loop.process.dimension
-    terms = motion[..., [heun.DRIFT, heun.DRIFT + 1, heun.REWARD, heun.PACE]]
-    span = np.ptp(terms, axis=(0, 1, 2))
-    jumps = any((np.abs(np.diff(terms, axis=k)) > span / 20).any() for k in range(3))
-    noise = motion[..., heun.NOISE :][..., :count] ** 2 * motion[..., [heun.PACE]]
-    varies = (np.ptp(noise, axis=(0, 1, 2)) > 1e-9 * noise.max()).any()
+    motion, count, span = (
+        tables.motion,
+        loop.process.dimension,
+        tables.high - tables.low,
+    )
+    jumps = any(
+        rises.max(initial=0.0) > span[k] / 20
+        for k in (heun.DRIFT, heun.DRIFT + 1, heun.REWARD, heun.PACE)
+        if span[k]
+        for rises in (
+            np.abs(np.diff(motion[k], axis=0)),
+            *(loop.rises(motion[k], axis) for axis in range(count)),
+        )
+    )
+    noise = (motion[heun.NOISE + k] ** 2 * motion[heun.PACE] for k in range(count))
+    varies = any(np.ptp(each) > 1e-9 * each.max() for each in noise)
     ends = loop.to_unit(found.states[..., -1])[~np.array(loop.periodic)]
     at_wall = (np.abs(ends - 0.5) > 0.48).any()
-    resets = motion[..., heun.GAP].min() <= 0
+    resets = tables.low[heun.GAP] <= 0
     curved = resets and (count == 2 or loop.timed)
     if jumps or varies or at_wall or curved or len(found.rewards) < 200:
         return 1.0
@@ -166,17 +191,16 @@ def _mixing_time(
     """
     spread = rng.random((len(start), _PILOTS))
     state = _fresh(loop, np.hstack([np.repeat(start, _PILOTS, axis=1), spread]), rng)
-    window, elapsed, steps = float(np.median(tables.motion[..., heun.STEP])), 0.0, 0.0
+    window, elapsed, steps = 2 * tables.high[heun.STEP], 0.0, 0.0
     while steps < _MOST_PILOT_STEPS:
         steps += _advance(loop, tables, state, 0.5, np.array([window]), rng)[2]
         elapsed += window
-        turns = np.pi * state[:, : len(start)].T
+        turns = np.pi * state[: len(start)]
         moved = np.abs(np.sin(turns - np.pi * start))
         signs = [*np.cos(turns), *np.sin(2 * turns), *moved]
-        signs += [state[:, GAIN], state[:, RESETS]]
-        half = len(state) // 2
+        signs += [state[GAIN], state[RESETS]]
         if all(
-            _apart(sign[:half], sign[half:], _ROUNDING * np.abs(sign).mean()) < 3
+            _apart(sign[:_PILOTS], sign[_PILOTS:], _ROUNDING * np.abs(sign).mean()) < 3
             for sign in signs
         ):
             return elapsed
@@ -206,8 +230,7 @@ def run(
     grids = iter(loop.grids)
     cells, sheets = next(grids)
     tables = loop.tabulate(cells, sheets)
-    longest, scale = tables.motion[..., heun.STEP].max(), 1.0
-    if walkers * duration / min(longest + loop.pause, dt) > MAX_STEPS:
+    if walkers * duration / min(tables.high[heun.STEP] + loop.pause, dt) > MAX_STEPS:
         raise ValueError(
             f"duration, walkers and dt ask for over {MAX_STEPS:.0e} steps, the limit"
         )
@@ -216,12 +239,17 @@ def run(
         burn_in = _mixing_time(loop, tables, start, rng) * (1 + math.log(walkers) / 3)
 
     def walk(
-        tables: Tables, scale: float, seed: int, fine: bool = False, room: int = 0
+        tables: Tables,
+        scale: float,
+        seed: int,
+        walkers: int = walkers,
+        fine: bool = False,
+        room: int = 0,
     ) -> Outcome:
         # Whatever limits the fine steps must be relaxed too, or nothing is tested.
-        slack = 1 if fine else _BIAS_RATIO
+        slack = 1 if fine else _MOST_GAIN
         ceiling = min(slack * dt, scale * duration / _FEWEST_STEPS)
-        own = np.random.default_rng(seed)
+        own, noise, early = generators(seed, 3)
         state, steps = _fresh(loop, np.repeat(start, walkers, axis=1), own), 0.0
         if stationary:
             lead = burn_in
@@ -229,24 +257,24 @@ def run(
                 # A clock never forgets its phase, so the walkers set out in turn.
                 cycle = loop.period + loop.pause
                 lead += 2 * cycle
-                state[:, [TIME, ALARM]] += cycle * own.random((walkers, 1))
-            steps = _advance(loop, tables, state, scale, np.array([lead]), own)[2]
+                state[[TIME, ALARM]] += cycle * own.random(walkers)
+            steps = _advance(loop, tables, state, scale, np.array([lead]), early)[2]
             _restart(state, lead)
         stops = np.linspace(0.0, duration, math.ceil(intervals / slack) + 1)
         seen, log, more = _advance(
-            loop, tables, state, scale, stops, own, ceiling, room
+            loop, tables, state, scale, stops, noise, ceiling, room
         )
-        x = loop.to_states(seen[..., : len(start)].reshape(-1, len(start)).T)
+        x = loop.to_states(seen[: len(start)].reshape(len(start), -1))
         x = x.reshape(len(start), walkers, -1)
         final = loop.sample("final_reward", x[..., -1], duration)
-        rewards = state[:, GAIN] + state[:, WEIGHT] * final
+        rewards = state[GAIN] + state[WEIGHT] * final
         # A sample knows nothing of a reset that none of its walkers met.
-        may_reset = tables.motion[..., heun.GAP].min() <= 0 or loop.poisson
+        may_reset = tables.low[heun.GAP] <= 0 or loop.poisson
         missed = may_reset / walkers
-        cost = float(np.median(tables.jumps[..., heun.COST])) if may_reset else 0.0
+        cost = float(np.median(tables.jumps[heun.COST])) if may_reset else 0.0
         least = max(cost * missed, _ROUNDING * float(np.abs(rewards).mean()))
-        resting = seen[..., TIME] > stops
-        counts = state[:, RESETS].copy()
+        resting = seen[TIME] > stops
+        counts = state[RESETS].copy()
         return Outcome(rewards, counts, (least, missed), x, resting, log, steps + more)
 
     def draw() -> int:
@@ -254,9 +282,12 @@ def run(
 
     # The grid first, since the long steps that test it are cheap.
     while True:
-        seed, rough = draw(), loop.tabulate(cells // _GRID_RATIO, sheets // _GRID_RATIO)
-        coarse = walk(tables, scale, seed)
-        apart = _discrepancy(coarse, walk(rough, scale, seed))
+        steps = tables.motion[heun.STEP, ::_GRID_RATIO, ::_GRID_RATIO, ::_GRID_RATIO]
+        rough = loop.tabulate(cells // _GRID_RATIO, sheets // _GRID_RATIO, steps)
+        seed = draw()
+        coarse, few = walk(tables, 1.0, seed), LANES * math.ceil(walkers / LANES / 16)
+        agree = walkers > 2 * few and _in_step(coarse, walk(rough, 1.0, seed, few))
+        apart = 0.0 if agree else _discrepancy(coarse, walk(rough, 1.0, seed))
         if apart <= _AGREEMENT or not (finer := next(grids, None)):
             break
         cells, sheets = finer
@@ -268,22 +299,27 @@ def run(
             "duration"
         )
 
-    order = _order(loop, tables, coarse)
+    def excess(first: Outcome, second: Outcome) -> float:
+        """How much more bias one has than the other, in standard errors of either."""
+        return math.sqrt(2) * _discrepancy(first, second)
+
+    order, scale = _order(loop, tables, coarse), 1.0
+    # A first guess at the bias of `coarse`. So long a step may fall short of the law.
+    bias = excess(walk(tables, 2.0, draw()), coarse) / 2 ** (order - 1)
     while True:
-        seed, short = draw(), scale / _BIAS_RATIO ** (1 / order)
+        seed, gain = draw(), max(bias / _BIAS_WANTED, _LEAST_GAIN)
+        last = gain <= _MOST_GAIN
+        if not last:  # Find a finer walk to serve as the coarse one.
+            gain = min(gain / _BEST_GAIN, 4**order)
+        short = scale / gain ** (1 / order)
         if coarse.steps * scale / short > MAX_STEPS:
             raise _too_many_steps()
-        fine = walk(tables, short, seed, True)
-        apart = _discrepancy(fine, coarse)
-        if apart <= _AGREEMENT:
+        fine = walk(tables, short, seed, fine=last)
+        bias = excess(coarse, fine) / (1 - 1 / gain)
+        if not last:
+            scale, coarse, bias = short, fine, bias / gain
+        elif bias / gain <= _BIAS_ALLOWED:
             break
-        # Aim at half the limit. At best this walk can serve as the next coarse one.
-        shrink = (2 * apart / _AGREEMENT) ** (1 / max(order, 1.5))
-        if shrink > 0.7 * scale / short and not paths and dt == math.inf:
-            scale, coarse = short, fine
-        else:
-            scale /= min(shrink, _BIAS_RATIO)
-            coarse = walk(tables, scale, draw())
     if paths and fine.counts.any():  # The same walk again, with room for its resets.
-        return walk(tables, short, seed, True, int(fine.counts.max()))
+        return walk(tables, short, seed, fine=True, room=int(fine.counts.max()))
     return fine
