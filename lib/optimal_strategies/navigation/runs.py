@@ -88,14 +88,14 @@ class Simulation(Brief):
         return self.states
 
 
-def _estimate(samples: Array, least: float, per: float) -> Estimate:
-    """The mean, with a standard error of at `least` this much, divided by `per`."""
+def _estimate(samples: Array, least: float) -> Estimate:
+    """The mean, with a standard error of at `least` this much."""
     if math.isinf(samples[0]):
         return Estimate(math.inf, 0.0)
     if len(samples) == 1:
-        return Estimate(float(samples[0]) / per, math.inf)
+        return Estimate(float(samples[0]), math.inf)
     found = Estimate.of(samples)
-    return Estimate(found.mean / per, max(found.stderr, least) / per)
+    return Estimate(found.mean, max(found.stderr, least))
 
 
 def summarise(
@@ -107,10 +107,11 @@ def summarise(
     paths: Paths | Trajectories | None,
 ) -> Simulation:
     """The averages, given the least standard errors of the mean reward and count."""
+    reward, count = map(_estimate, (rewards, counts), least_errors)
     return Simulation(
-        speed=_estimate(rewards, least_errors[0], duration),
-        rate=_estimate(counts, least_errors[1], duration),
-        reward=_estimate(rewards, least_errors[0], 1.0),
+        speed=Estimate(reward.mean / duration, reward.stderr / duration),
+        rate=Estimate(count.mean / duration, count.stderr / duration),
+        reward=reward,
         rewards=read_only(rewards),
         counts=read_only(counts),
         states=read_only(states),

@@ -19,18 +19,25 @@ import numpy as np
 from ..._jit import inlined, kernel
 from ..._sfc64 import Streams, advance
 from ..._validate import Array
+from . import brownian
 from .bridge_step import (
     BARRIER,
     BARRIER_SLOPE,
+    COUNT,
+    DUE,
     ELAPSED,
     EXACT_FOR,
     HEADING,
     HIDDEN_LAG,
+    LANES,
     LAST_WAIT,
+    LEG_ERROR,
     OBSERVING,
-    ROWS,
+    PAUSE,
+    SIZE,
     STOPS,
     VALID_FOR,
+    VERSINE,
     WAIT,
     diffuse,
     observe,
@@ -38,23 +45,16 @@ from .bridge_step import (
 )
 from .brownian import (
     CLOCK,
-    COUNT,
-    DUE,
-    HIDDEN,
-    LEG_ERROR,
-    PAUSE,
     STEPS_PER_SUM,
-    THETA,
-    VERSINE,
     Single,
     Words,
+    pasted,
     tilt_of,
     uniform_of,
     versine,
 )
 from .tables import KNOT, SLOPE, THRESHOLD, UNTIL, Rule, Senses
 
-LANES = 64
 # A barrier falls by no more than this share of itself before it is replaced.
 FASTEST_FALL = 0.1
 
@@ -69,8 +69,9 @@ class Log(NamedTuple):
 
 def workspace(streams: Streams, rule: Rule, real: Any) -> tuple[Any, ...]:
     """The arrays that `walk` works in, with lanes of the floating-point type `real`."""
-    lanes, places = np.zeros((ROWS, LANES), real), np.empty((2, LANES), np.uint32)
-    lanes[BARRIER], lanes[[EXACT_FOR, VALID_FOR]] = rule.pieces[0, THRESHOLD], np.inf
+    lanes, places = np.zeros(SIZE, real), np.empty((2, LANES), np.uint32)
+    lanes[BARRIER:BARRIER_SLOPE] = rule.pieces[0, THRESHOLD]
+    lanes[EXACT_FOR:WAIT] = np.inf
     return lanes, streams.view(np.uint32), np.zeros(LANES), np.empty(LANES), places
 
 
@@ -88,11 +89,11 @@ def _renew_barriers(
     overshoot = 1 + (2.0**-22 if lanes.itemsize == 4 else 2.0**-51)
     for i in range(size):
         places[1, expired] = i
-        expired += np.uint64(lanes[VALID_FOR, i] <= 0)  # A jump would be mispredicted.
+        expired += np.uint64(lanes[VALID_FOR + i] <= 0)  # A jump would be mispredicted.
     for n in range(expired):
         i = places[1, n]
         k, clock = places[0, i], clocks[i]
-        if rule.by_age and lanes[DUE, i]:
+        if rule.by_age and lanes[DUE + i]:
             k, clock = np.uint32(0), 0.0
             if rule.poisson_rate > 0:
                 clock = rule.oldest + math.log(uniform_of(words[i])) / rule.poisson_rate
@@ -107,84 +108,82 @@ def _renew_barriers(
             valid_for = min(
                 valid_for, max(FASTEST_FALL * barrier / -slope, 1e-15 * clock)
             )
-        lanes[BARRIER, i], lanes[BARRIER_SLOPE, i] = barrier, slope
-        lanes[EXACT_FOR, i], lanes[VALID_FOR, i] = (
+        lanes[BARRIER + i], lanes[BARRIER_SLOPE + i] = barrier, slope
+        lanes[EXACT_FOR + i], lanes[VALID_FOR + i] = (
             pieces[k + 1, KNOT] - clock,
             valid_for,
         )
         clocks[i], places[0, i] = clock, k
 
 
-@inlined
+@pasted
 def _redraw_leg_errors(senses: Senses, lanes: Any, size: int, words: Words) -> None:
     for i in range(size):
-        if -senses.error_time * math.log(uniform_of(words[i])) < lanes[ELAPSED, i]:
-            lanes[LEG_ERROR, i] = senses.max_error * tilt_of(words[size + i])
+        if -senses.error_time * math.log(uniform_of(words[i])) < lanes[ELAPSED + i]:
+            lanes[LEG_ERROR + i] = senses.max_error * tilt_of(words[size + i])
 
 
-@inlined
+@pasted
 def _stand_still(
     lanes: Any, size: int, dt: Any, clocks_run: bool, clocks: Array, times: Array
 ) -> None:
     """Sit out each pause, or as much of it as comes before the next stop."""
     for i in range(size):
-        rest = min(lanes[PAUSE, i], max(lanes[WAIT, i], 0.0))
-        lanes[PAUSE, i] -= rest
-        lanes[WAIT, i] -= rest
-        lanes[VERSINE, i] += rest / dt
+        rest = min(lanes[PAUSE + i], max(lanes[WAIT + i], 0.0))
+        lanes[PAUSE + i] -= rest
+        lanes[WAIT + i] -= rest
+        lanes[VERSINE + i] += rest / dt
         times[i] += rest
         if rest > 0 and clocks_run:
             clocks[i] += rest
-            lanes[VALID_FOR, i] = 0
+            lanes[VALID_FOR + i] = 0
 
 
-@inlined
+@pasted
 def _begin_pauses(lanes: Any, size: int, pause: float) -> None:
     """Take back what was observed of walkers at rest, and stop those who are due."""
     for i in range(size):
-        if lanes[PAUSE, i] > 0:
-            lanes[VERSINE, i] -= lanes[OBSERVING, i] * versine(lanes[HEADING, i])
-        lanes[PAUSE, i] += lanes[DUE, i] * pause
+        if lanes[PAUSE + i] > 0:
+            lanes[VERSINE + i] -= lanes[OBSERVING + i] * versine(lanes[HEADING + i])
+        lanes[PAUSE + i] += lanes[DUE + i] * pause
 
 
-@inlined
+@pasted
 def _load(state: Array, first: int, size: int, lanes: Any) -> None:
+    # All but the clock. LLVM would unroll a loop whose length it knew.
+    for row in range(len(state) - 1):
+        for i in range(size):
+            lanes[row * LANES + i] = state[row, np.uint64(first + i)]
     for i in range(size):
-        walker = np.uint64(first + i)
-        lanes[THETA, i], lanes[HIDDEN, i] = state[THETA, walker], state[HIDDEN, walker]
-        lanes[LEG_ERROR, i], lanes[DUE, i] = (
-            state[LEG_ERROR, walker],
-            state[DUE, walker],
-        )
-        lanes[PAUSE, i] = state[PAUSE, walker]
-        lanes[COUNT, i] = lanes[VERSINE, i] = lanes[HIDDEN_LAG, i] = 0
+        lanes[COUNT + i] = lanes[VERSINE + i] = lanes[HIDDEN_LAG + i] = 0
 
 
-@inlined
-def _store(state: Array, first: int, size: int, lanes: Any, clocks: Array) -> None:
+@pasted
+def _store(state: Array, first: int, size: int, lanes: Any) -> None:
     for i in range(size):
-        walker = np.uint64(first + i)
-        state[THETA, walker], state[HIDDEN, walker] = lanes[THETA, i], lanes[HIDDEN, i]
-        state[LEG_ERROR, walker], state[DUE, walker] = lanes[LEG_ERROR, i], 0
-        state[COUNT, walker] += lanes[COUNT, i]
-        state[VERSINE, walker] += lanes[VERSINE, i]
-        state[PAUSE, walker], state[CLOCK, walker] = lanes[PAUSE, i], clocks[i]
+        lanes[DUE + i] = 0
+    for row in range(len(state) - 1):
+        is_sum = (row == brownian.COUNT) | (row == brownian.VERSINE)
+        for i in range(size):
+            walker = np.uint64(first + i)
+            earlier = state[row, walker] if is_sum else 0.0
+            state[row, walker] = earlier + lanes[row * LANES + i]
 
 
-@inlined
+@pasted
 def _record(
     log: Log, state: Array, first: int, size: int, lanes: Any, cell: int, times: Array
 ) -> None:
     for i in range(size):
         walker = first + i
-        times[i] += lanes[ELAPSED, i]
-        count = np.int64(state[COUNT, walker] + lanes[COUNT, i])
-        if lanes[DUE, i] and count <= log.reorientations.shape[1]:
+        times[i] += lanes[ELAPSED + i]
+        count = np.int64(state[brownian.COUNT, walker] + lanes[COUNT + i])
+        if lanes[DUE + i] and count <= log.reorientations.shape[1]:
             log.reorientations[walker, count - 1] = times[i]
-        if lanes[OBSERVING, i]:
-            resting = lanes[PAUSE, i] > 0
-            log.observed[walker, cell] = np.nan if resting else lanes[HEADING, i]
-        log.headings[walker, cell + 1] = lanes[HEADING, i]
+        if lanes[OBSERVING + i]:
+            resting = lanes[PAUSE + i] > 0
+            log.observed[walker, cell] = np.nan if resting else lanes[HEADING + i]
+        log.headings[walker, cell + 1] = lanes[HEADING + i]
 
 
 @kernel(fastmath={"contract"}, _nrt=False)
@@ -221,13 +220,13 @@ def walk(
             advance(streams, size)
             _load(state, first, size, lanes)
             for i in range(size):
-                lanes[STOPS, i] = np.minimum(stretch, cells[1] - cell) + 1
-                lanes[WAIT, i] = dt * uniform_of(words[np.uint64(size + i)])
-                lanes[LAST_WAIT, i] = 0 if burn_in else dt - lanes[WAIT, i]
+                lanes[STOPS + i] = np.minimum(stretch, cells[1] - cell) + 1
+                lanes[WAIT + i] = dt * uniform_of(words[np.uint64(size + i)])
+                lanes[LAST_WAIT + i] = 0 if burn_in else dt - lanes[WAIT + i]
                 times[i] = cell * np.float64(dt)
             if rule is not None:
                 for i in range(size):
-                    lanes[VALID_FOR, i] = places[0, i] = 0
+                    lanes[VALID_FOR + i] = places[0, i] = 0
                     clocks[i] = state[CLOCK, first + i] if by_age else times[i]
                 _renew_barriers(rule, lanes, size, words, clocks, places)
             going = size
@@ -247,13 +246,16 @@ def walk(
                     if by_age:
                         advance(streams, size)
                     for i in range(size):
-                        clocks[i] += lanes[ELAPSED, i]
+                        clocks[i] += lanes[ELAPSED + i]
                     _renew_barriers(rule, lanes, size, words, clocks, places)
                     for i in range(size if burn_in else 0):
-                        if lanes[DUE, i] and lanes[STOPS, i] > 1:
-                            lanes[WAIT, i] = dt * uniform_of(words[size + i])
+                        if lanes[DUE + i] and lanes[STOPS + i] > 1:
+                            lanes[WAIT + i] = dt * uniform_of(words[size + i])
                 if logging:
                     _record(log, state, first, size, lanes, cell, times)
                 if pause is not None:
                     _begin_pauses(lanes, size, pause)
-            _store(state, first, size, lanes, clocks)
+            _store(state, first, size, lanes)
+            if rule is not None:
+                for i in range(size):
+                    state[CLOCK, first + i] = clocks[i]

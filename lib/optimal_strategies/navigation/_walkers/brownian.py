@@ -18,10 +18,14 @@ import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 from numpy.typing import NDArray
 
-from ..._jit import inlined
+from ..._jit import inlined, kernel
 
 Single = NDArray[np.float32]
 Words = NDArray[np.uint32]
+
+# For a part of a kernel that is used once. numba pastes in its source, and so compiles
+# it once; an `inlined` function is compiled alone, and then again within its caller.
+pasted = kernel(inline="always")
 
 # The threshold is kept this many standard deviations of one step away from zero, so
 # that a step feels one side of it only.

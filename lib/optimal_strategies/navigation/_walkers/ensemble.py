@@ -8,7 +8,8 @@ import numpy as np
 from ..._sfc64 import Streams, new_streams
 from ..._threads import Seed, generators, map_threads
 from ..._validate import Array
-from .any_policy import LANES, Log, walk, workspace
+from .any_policy import Log, walk, workspace
+from .bridge_step import LANES
 from .brownian import (
     CLEARANCE,
     CLOCK,

@@ -21,10 +21,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._jit import in_place, inlined
+from ..._jit import inlined, kernel
 from ..._sfc64 import GENERATORS, Streams, advance
 from ..._validate import Array
-from .brownian import Single, Words, crossing_fraction, reach_of, tilt_of, uniform_of
+from .brownian import (
+    Single,
+    Words,
+    crossing_fraction,
+    pasted,
+    reach_of,
+    tilt_of,
+    uniform_of,
+)
 
 LANES = 2 * GENERATORS
 
@@ -139,7 +147,7 @@ def _read_one(
                 lanes[HERE + term, i] = lanes[THERE + term, i]
 
 
-@inlined
+@pasted
 def _read_ends(
     motion: Array, setting: Setting, lanes: Array, size: int, nodes: Words, terms: int
 ) -> None:
@@ -186,7 +194,7 @@ def _end_of(x: float, shift: float, slack: float, periodic: bool) -> float:
     return min(max(end, 0.0), 1.0)
 
 
-@inlined
+@pasted
 def _move(setting: Setting, lanes: Array, size: int, axis: int) -> None:
     """Find the end of every step, with the drift averaged over `HERE` and `THERE`."""
     x, shift, slack = lanes[axis], lanes[SHIFT + axis], lanes[SLACK + axis]
@@ -202,7 +210,7 @@ def _move(setting: Setting, lanes: Array, size: int, axis: int) -> None:
         end[i] = _end_of(x[i], shift[i], slack[i], False)
 
 
-@inlined
+@pasted
 def _begin(
     streams: Streams,
     words: Words,
@@ -237,7 +245,7 @@ def _normal(word: np.uint32, reaches: Single) -> float:
     return np.float64(reach_of(word, reaches) * tilt_of(word))
 
 
-@inlined
+@pasted
 def _cross(
     streams: Streams,
     words: Words,
@@ -282,7 +290,7 @@ def _cross(
     lanes[RATIO, i], lanes[DUE, i] = lanes[THERE + PACE, i] / lanes[HERE + PACE, i], 1
 
 
-@inlined
+@pasted
 def _screen(lanes: Array, size: int, words: Words) -> None:
     """Put in `DUE` a uniform number for each step that may have met the edge, or 0."""
     for i in range(size):
@@ -295,7 +303,7 @@ def _screen(lanes: Array, size: int, words: Words) -> None:
         lanes[DUE, i] = uniform if near & (lanes[LENGTH, i] > 0) else 0.0
 
 
-@inlined
+@pasted
 def _finish(setting: Setting, lanes: Array, size: int, stop: float) -> int:
     """Add up the time and the reward of every step; return how many walkers go on."""
     going = 0
@@ -333,7 +341,7 @@ def _copy(source: Array, target: Array, size: int) -> None:
         target[i] = source[i]
 
 
-@inlined
+@pasted
 def _reset(
     motion: Array, jumps: Array, setting: Setting, lanes: Array, i: int, log: Array
 ) -> None:
@@ -357,7 +365,7 @@ def walk(streams: Streams, *arguments: Any) -> int:
     )
 
 
-@in_place
+@kernel(fastmath={"contract"}, _nrt=False)
 def _walk(
     streams: Streams,
     words: Words,
@@ -402,10 +410,12 @@ def _walk(
         steps += size
         _begin(streams, words, reaches, setting, lanes, size, stop)
         # The predictor, for which `THERE` still holds the start, and the corrector.
-        for terms in (NOISE, MOTION_TERMS):
+        for stage in range(2):
             for axis in range(setting.dimension):
                 _move(setting, lanes, size, axis)
-            _read_ends(motion, setting, lanes, size, nodes, terms)
+            _read_ends(
+                motion, setting, lanes, size, nodes, MOTION_TERMS if stage else NOISE
+            )
         if has_edge:
             advance(streams, (size + 1) // 2)
             _screen(lanes, size, words)

@@ -55,17 +55,21 @@ def _tabulate(
     knots: Array, thresholds: Array, afterwards: float
 ) -> tuple[Array, NDArray[np.uint32], float]:
     """The first fields of a `Rule` whose threshold ends on the value `afterwards`."""
-    rises = np.diff(np.where(np.isinf(thresholds), 0.0, thresholds))
-    slopes = rises / np.diff(knots)
-    # A piece, extended, stays within the threshold for as long as that is convex.
-    concave = np.append(slopes[:-1] > slopes[1:], afterwards == 0)[: len(slopes)]
-    until = np.minimum.accumulate(np.where(concave, knots[1:], np.inf)[::-1])[::-1]
     pieces = np.full((len(knots) + 1, 4), np.inf)
-    pieces[:-2] = np.column_stack([knots[:-1], thresholds[:-1], slopes, until])
     pieces[-2, :UNTIL] = knots[-1], afterwards, 0.0
+    if len(knots) == 1:
+        return pieces, np.zeros(1, np.uint32), 0.0
+    finite = np.where(thresholds < np.inf, thresholds, 0.0)
+    slopes = (finite[1:] - finite[:-1]) / (knots[1:] - knots[:-1])
+    pieces[:-2, :UNTIL].T[:] = knots[:-1], thresholds[:-1], slopes
+    # A piece, extended, stays within the threshold for as long as that is convex.
+    concave = np.concatenate([slopes[:-1] > slopes[1:], [afterwards == 0]])
+    pieces[-3::-1, UNTIL] = np.minimum.accumulate(
+        np.where(concave, knots[1:], np.inf)[::-1]
+    )
     count = min(32 * len(slopes), 2**16) + 1
     guide_table = knots[1:].searchsorted(np.arange(count) * (knots[-1] / count))
-    steepest = np.maximum(-slopes, 1e-10 * slopes).max(initial=0.0)
+    steepest = max(-slopes.min(), 1e-10 * slopes.max())
     return pieces, guide_table.astype(np.uint32), float(steepest)
 
 
