@@ -126,10 +126,9 @@ def against_a_wall(rng, dimension, _):
     return process, math.inf, lambda x, t: J(x[0], 0) + J(x[1], 1), None
 
 
-def steered_and_stopped(rng, *_):
+def steered_and_stopped(rng, dimension=2, horizon="average"):
     """Two beetles in one: the first steers, and resets turn only the second."""
     D, beetle = rng.uniform(0.3, 2), navigation.Beetle(x_c=rng.uniform(0.1, 2.2))
-    (gain, J), best = mathieu(D), navigation.solve_infinite_horizon(beetle)
     process = dataclasses.replace(
         STEERING,
         domain=(CIRCLE, CIRCLE),
@@ -139,7 +138,80 @@ def steered_and_stopped(rng, *_):
         cost=beetle.x_c,
         x_reset=(None, 0.0),
     )
-    return process, math.inf, lambda x, t: J(x[0]) + best.j(x[1]), gain + best.speed
+    if horizon == "average":
+        (gain, J), best = mathieu(D), navigation.solve_infinite_horizon(beetle)
+        return process, math.inf, lambda x, t: J(x[0]) + best.j(x[1]), gain + best.speed
+    # exp(J/2D) obeys a linear equation, which a Fourier series solves.
+    t_f, n = rng.uniform(0.5, 4), np.arange(-20, 21)
+    rates, modes = linalg.eigh_tridiagonal(-D * n**2, np.full(40, 1 / (4 * D)))
+    second = navigation.solve_finite_horizon(beetle, t_f)
+
+    def value(x, t):
+        series = (np.exp(np.outer(t_f - t, rates)) * modes[20]) @ modes.T
+        psi = (series * np.cos(np.outer(x[0], n))).sum(axis=1)
+        return 2 * D * np.log(psi) + second.value(x[1], t)
+
+    return process, t_f, value, None
+
+
+def inertial(rng, _, horizon):
+    """As `made_to_order`, but control and noise act on the velocity alone."""
+    D, bound, a, b = rng.uniform(0.2, 1.5, 4)
+    discount, fading = 0.5 * (horizon != "average"), float(horizon == "finite")
+
+    def J(x, t):
+        return np.exp(-fading * t) * (a * np.cos(x[0] + x[1]) + b * np.cos(x[1]))
+
+    def reward(x, u, t=0.0):
+        along = -np.exp(-fading * t) * a * np.sin(x[0] + x[1])
+        across = along - np.exp(-fading * t) * b * np.sin(x[1])
+        best = np.clip(across, -bound, bound)
+        rest = np.sin(x[1]) * along + best * across - best**2 / 2
+        return (discount + fading + D) * J(x, t) - rest - u * u / 2
+
+    process = dataclasses.replace(
+        STEERING,
+        domain=(CIRCLE, CIRCLE),
+        D=(0.0, D),
+        drift=lambda x, u: (np.sin(x[1]), u),
+        reward=reward if fading else lambda x, u: reward(x, u),
+        final_reward=J if fading else 0.0,
+        discount=discount,
+        controls={"u": (-bound, bound)},
+    )
+    if discount:
+        return process, 1.0 if fading else math.inf, J, None
+    return process, math.inf, lambda x, t: J(x, t) - (a + b), 0.0
+
+
+def round_home(rng, _, horizon):
+    """Resets to the centre of a round hill, in odd units: a problem in the radius."""
+    length, rate, prize = 10 ** rng.uniform(-3, 3, 3)
+    centre = length * rng.uniform(-0.5, 0.5, 2)
+    D = rng.uniform(0.1, 0.4) * length**2 * rate
+    t_f = rng.uniform(0.5, 1.5) / rate if horizon == "finite" else math.inf
+    terms = {"D": D, "cost": prize * rng.uniform(0.03, 0.3)}
+    terms["discount"] = rate * (horizon == "discounted")
+
+    def hill(r):
+        return prize * rate * np.exp(-((r / length) ** 2))
+
+    def radius(x):
+        return np.hypot(x[0] - centre[0], x[1] - centre[1])
+
+    small, ends = 1e-4 * length, (-4.5 * length, 4.5 * length)
+    line = Diffusion(
+        domain=(small, 8 * length),
+        drift=lambda r: D / r,
+        reward=hill,
+        x_reset=small,
+        **terms,
+    )
+    process = Diffusion(
+        domain=(ends, ends), reward=lambda x: hill(radius(x)), x_reset=centre, **terms
+    )
+    known = solve_resetting(line, t_f, 1e-4 if t_f < math.inf else 1e-6)
+    return process, t_f, lambda x, t: known.value(radius(x).clip(small), t), known.gain
 
 
 def round_prize(rng, *_):
@@ -188,6 +260,10 @@ def miss(family, dimension, horizon, seed, tol=1e-3):
         (against_a_wall, 1, "discounted", 1e-4),
         (against_a_wall, 2, "discounted", 1e-3),
         (steered_and_stopped, 2, "average", 1e-3),
+        (steered_and_stopped, 2, "finite", 1e-3),
+        (inertial, 2, "average", 1e-3),
+        (inertial, 2, "finite", 3e-3),
+        (round_home, 2, "finite", 1e-3),
         (round_prize, 2, "discounted", 3e-3),
     ],
 )
@@ -234,6 +310,61 @@ def test_linear_quadratic_with_coupled_controls_and_one_quiet_coordinate():
     action = plan.policy(x)
     best = -np.linalg.solve(C_u, B.T @ P) @ x
     np.testing.assert_allclose([action["u"], action["v"]], best, atol=0.02)
+
+
+@pytest.mark.compiled
+def test_an_inertial_particle_has_the_gain_of_the_riccati_equation():
+    A, B = np.array([[0, 1], [0, -1]]), np.array([[0], [1]])
+    P = linalg.solve_continuous_are(A, B, np.diag([1, 0]), [[0.5]])
+    process = Diffusion(
+        domain=[(-3, 3)] * 2,
+        D=(0, 0.5),
+        drift=lambda x, u: (x[1], u - x[1]),
+        reward=lambda x, u: -(x[0] ** 2) - u * u / 2,
+        controls={"u": (-5, 5)},
+        cost=np.inf,
+    )
+    plan = solve_hjb(process)
+    assert abs(plan.gain + P[1, 1]) <= plan.gain_error
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("dimension", [1, 2])
+@pytest.mark.parametrize("name", ["cost", "x_reset"])
+def test_the_policy_never_resets_past_a_jump_that_spoils_the_reset(dimension, name):
+    def spoilt(x):
+        return np.linalg.norm(x) > 1.77
+
+    jump = {
+        "cost": lambda x: 50.0 if spoilt(x) else 0.3,
+        "x_reset": lambda x: x * spoilt(x),
+    }
+    process = Diffusion(
+        domain=np.squeeze([(-3, 3)] * dimension),
+        reward=lambda x: -np.sum(np.square(x)),
+        discount=1.0,
+        **{"cost": 0.3, name: jump[name]},
+    )
+    policy = pickle.loads(pickle.dumps(solve_hjb(process, tol=0.01).policy))
+    angles = np.linspace(0, 2 * np.pi, 1001)
+    directions = np.array([np.cos(angles), np.sin(angles)])
+    directions = directions if dimension == 2 else np.array([-1, 1])
+    assert not policy(1.7701 * directions)["reset"].any()
+    assert policy(1.7 * directions)["reset"].all()
+
+
+def test_a_control_that_jumps_between_nodes_is_not_averaged():
+    angles = np.array([[[2.9, 3.1, -3.1]]])
+    policy = navigation.GridPolicy(
+        ("angle",),
+        math.inf,
+        (np.arange(3.0),),
+        (False,),
+        np.zeros(1),
+        angles,
+        angles[0] > 9,
+    )
+    assert policy([0.5, 1.4, 1.6])["angle"] == pytest.approx([3.0, 3.1, -3.1])
 
 
 @pytest.mark.compiled

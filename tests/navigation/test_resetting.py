@@ -91,7 +91,7 @@ def test_second_order_in_space_and_time():
     exact = navigation.solve_finite_horizon(navigation.Beetle(), 2.0, 1e-9)
     errors, found, mesh = [], None, resolving_mesh(BEETLE, 2.0)
     for level in range(6):
-        found = policy_iteration.backwards(BEETLE, 2.0, mesh, level, found)
+        found = policy_iteration.backwards(BEETLE, 2.0, mesh, 2**level, found)
         every = 2**level  # the nodes that all the grids share
         expected = exact.value(found.x[::every], 2 - found.tau[:, None])
         errors.append(np.abs(found.value[:, ::every] - expected).max())
@@ -104,8 +104,8 @@ def test_a_cost_that_jumps_in_time():
     # Free of charge at first, then too dear: the beetle leaves t = 1 on course.
     process = dataclasses.replace(BEETLE, cost=lambda x, t: 1e-9 if t < 1 else 3)
     mesh = resolving_mesh(process, 2.0)
-    coarse = policy_iteration.backwards(process, 2.0, mesh, 0, None)
-    found = policy_iteration.backwards(process, 2.0, mesh, 1, coarse)
+    coarse = policy_iteration.backwards(process, 2.0, mesh, 1, None)
+    found = policy_iteration.backwards(process, 2.0, mesh, 2, coarse)
     assert found.value[-1, 0] == pytest.approx(2 - math.exp(-1), abs=2e-3)
 
 
@@ -158,13 +158,13 @@ def test_agrees_with_a_linear_programme_on_rugged_landscapes(seed, periodic):
         periodic=periodic,
     )
     mesh = resolving_mesh(process, math.inf)
-    grid = policy_iteration.Grid(process, mesh, 0)
+    grid = policy_iteration.Grid(process, mesh, 1)
     down, up, cost, reward = grid.terms(0.0)
     one = np.eye(len(cost))
     hops = up[:, None] * np.roll(one, 1, 1) + down[:, None] * np.roll(one, -1, 1)
     matrix = np.vstack([hops - np.diag(up + down + 0.5), one[0] - one])
     least = linprog(one.sum(0), matrix, np.append(-reward, cost), bounds=(None, None))
-    found = policy_iteration.stationary(process, mesh, 0, None).value[0]
+    found = policy_iteration.stationary(process, mesh, 1, None).value[0]
     np.testing.assert_allclose(found, least.x[grid.place], atol=1e-7)
 
 

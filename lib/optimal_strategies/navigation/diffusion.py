@@ -202,6 +202,15 @@ def arguments(process: Diffusion, name: str) -> list[str]:
     return [n for n in parameters(getattr(process, name)) if n in known]
 
 
+def _in_order(term: Callable[..., Any], names: list[str]) -> bool:
+    """Whether `term` takes `names` by position too, which makes for a quicker call."""
+    if not names:
+        return True
+    taken = [*inspect.signature(term, follow_wrapped=False).parameters.values()]
+    found = [(p.name, p.kind) for p in taken[1 : 1 + len(names)]]
+    return found == [(n, inspect.Parameter.POSITIONAL_OR_KEYWORD) for n in names]
+
+
 def into_domain(process: Diffusion, x: Array, name: str = "x") -> Array:
     """`x`, one row a coordinate, wrapped where periodic and checked elsewhere."""
     rows = []
@@ -244,10 +253,8 @@ def sample(
     states = x.tolist() if process.dimension == 1 else x.T.copy()
     columns = [np.broadcast_to(given[n], count).tolist() for n in names]
     try:
-        if not names:
-            values = [term(a) for a in states]
-        elif names == ["t"]:
-            values = [term(a, t=b) for a, b in zip(states, columns[0], strict=True)]
+        if _in_order(term, names):
+            values = list(map(term, states, *columns))
         else:
             rows = zip(states, zip(*columns, strict=True), strict=True)
             values = [term(a, **dict(zip(names, b, strict=True))) for a, b in rows]

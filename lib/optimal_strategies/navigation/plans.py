@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import math
 from dataclasses import dataclass, field
@@ -15,8 +16,8 @@ from .._results import Brief, read_only, unwrap
 from .._validate import Array
 from ._bellman.refinement import refine
 from ._bellman.solution import Solution
-from .diffusion import Diffusion
-from .grid_policy import GridPolicy, interpolate, locate
+from .diffusion import Diffusion, sample
+from .grid_policy import GridPolicy, Stencil, interpolate, locate
 
 
 def _edge(x: Array, margin: Array, node: int, side: int) -> float:
@@ -92,25 +93,7 @@ class HJBPlan(Brief):
             starting at `x` over starting at the reset point. A coordinate that has
             no fixed reset point starts as near to 0 as it can.
         """
-        brackets = self._locate(x, t)
-        if not self._solution.smooth:
-            return unwrap(interpolate(self._solution.value, brackets))
-        rows = zip(self.policy.axes, brackets[1:], strict=True)
-        _, *points = np.broadcast_arrays(
-            brackets[0][0], *((1 - s) * a[i] + s * a[j] for a, (i, j, s) in rows)
-        )
-        return unwrap(self._spline(np.stack(points, axis=-1)).reshape(points[0].shape))
-
-    @functools.cached_property
-    def _spline(self) -> Any:
-        from scipy.interpolate import NdBSpline, make_interp_spline
-
-        table, knots = self._solution.value[0], []
-        for nodes in self.policy.axes:
-            spline = make_interp_spline(nodes, table)
-            table = spline.c.T
-            knots.append(spline.t)
-        return NdBSpline(tuple(knots), table, 3)
+        return unwrap(interpolate(self._solution.value, self._locate(x, t)))
 
     def resets(self, x: ArrayLike, t: ArrayLike = 0.0) -> Any:
         """Whether to reset, as the nearest nodes of the grid have it.
@@ -128,14 +111,14 @@ class HJBPlan(Brief):
         self._locate(x, t)
         return self.policy(x, t)["reset"]
 
-    def _locate(self, x: ArrayLike, t: ArrayLike) -> list[tuple[Any, Any, Any]]:
-        brackets = locate(self.policy, x, t)
+    def _locate(self, x: ArrayLike, t: ArrayLike) -> list[Stencil]:
+        stencils = locate(self.policy, x, t, self._solution.width)
         if np.any(np.asarray(t) > self.t_max):
             raise ValueError(
                 f"t must be at most t_max = {self.t_max:.10g}: nearer the end, the "
                 "grid cannot meet tol; smooth final_reward, or raise tol"
             )
-        return brackets
+        return stencils
 
 
 class ResettingPlan(HJBPlan):
@@ -167,13 +150,33 @@ class ResettingPlan(HJBPlan):
             In increasing order; empty if no reset pays.
         """
         solution = self._solution
-        *rows, s = self._locate(solution.x[0], _validate.number("t", t))[0]
+        *rows, weights = self._locate(solution.x[0], _validate.number("t", t))[0]
+        rows, s = [rows[0], rows[-1]], weights[-1]
         early, late = (
             _intervals(solution.x, solution.margin[k].astype(float)) for k in rows
         )
         if early.shape != late.shape:
             return early if s < 0.5 else late
         return early + s * (late - early)
+
+
+def _loses(
+    process: Diffusion,
+    policy: GridPolicy,
+    found: Solution,
+    error: float,
+    x: Array,
+    t: Array,
+) -> Any:
+    """Whether a reset from each of `x`, at its own price, is plainly a mistake."""
+    state = x if len(x) == 2 else x[0]
+    cost = sample(process, "cost", state, t)
+    target = np.where(np.isinf(cost), state, sample(process, "x_reset", state, t))
+    here, there = (
+        interpolate(found.value, locate(policy, place, t, found.width))
+        for place in (state, target)
+    )
+    return there - cost < here - 2 * error
 
 
 def best_plan(process: Diffusion, t_f: float, tol: float) -> Any:
@@ -188,6 +191,12 @@ def best_plan(process: Diffusion, t_f: float, tol: float) -> Any:
         read_only(found.controls),
         found.margin == 0,
     )
+    if callable(process.cost) or callable(process.x_reset):
+        # A plan must pickle even if the reader's functions are lambdas.
+        from joblib import wrap_non_picklable_objects
+
+        loses = functools.partial(_loses, process, policy, found, error)
+        policy = dataclasses.replace(policy, _loses=wrap_non_picklable_objects(loses))
     average = math.isinf(t_f) and not process.discount
     gain, doubt = (found.gain, gain_error) if average else (None, None)
     kind = ResettingPlan if process.dimension == 1 else HJBPlan

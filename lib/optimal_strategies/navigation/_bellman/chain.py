@@ -20,8 +20,8 @@ from ..._jit import in_place
 from ..._validate import Array
 from ...errors import ConvergenceError
 from ..diffusion import CONTROLLED, LIMIT, Diffusion, can_reset, into_domain, origin
-from ..grid_policy import bracket
-from . import maximise, multigrid
+from ..grid_policy import corners, stencil
+from . import maximise, multigrid, relaxation
 from .mesh import Mesh, beyond, generic_controls, precision, subdivide
 from .multigrid import Index, Matrix
 from .solution import Solution, resample
@@ -34,12 +34,11 @@ SIDES = np.array([[-1], [1]])
 
 @in_place
 def _hamiltonian(
-    nodes: Index, D: Array, drift: Array, local: Array, out: Array
+    nodes: Index, D: Array, drift: Array, local: Array, correction: Array, out: Array
 ) -> None:
     """Add to the reward in `out` the rate at which the hops change J.
 
-    For each node and axis, `local` has J', J'', the half links down and up, and the
-    part of J'' that the deferred correction leaves for a drift down and up.
+    For each node and axis, `local` has J', J'' and the half links down and up.
     """
     for k in range(len(D)):
         for i in range(len(nodes)):
@@ -47,16 +46,67 @@ def _hamiltonian(
             side = 1 if b > 0 else 0
             added = max(abs(b) * local[j, k, 2 + side] - D[k, i], 0.0)
             out[i] += b * local[j, k, 0] + D[k, i] * local[j, k, 1]
-            out[i] += added * local[j, k, 4 + side]
+            out[i] += added * (local[j, k, 1] - correction[k, side, j])
+
+
+@in_place
+def _differences(
+    w: Array, neighbours: Index, first: Array, second: Array, local: Array
+) -> None:
+    """Put J' and J'' along each axis in `local`."""
+    for k in range(len(neighbours)):
+        for i in range(len(w)):
+            down, up = w[neighbours[k, 0, i]] - w[i], w[neighbours[k, 1, i]] - w[i]
+            local[i, k, 0] = first[k, 0, i] * down + first[k, 1, i] * up
+            local[i, k, 1] = second[k, 0, i] * down + second[k, 1, i] * up
+
+
+@in_place
+def _limit(
+    neighbours: Index, wall: NDArray[np.bool_], local: Array, correction: Array
+) -> None:
+    """Koren's limiter: J'' a third of the way downstream, which is of third order."""
+    for k in range(len(neighbours)):
+        for side in range(2):
+            for i in range(len(local)):
+                j = neighbours[k, side, i]
+                here, there = local[i, k, 1], local[j, k, 1]
+                sign = 1.0 if here > 0 else -1.0
+                here, there = sign * here, max(sign * there, 0.0)
+                mean = min(2 * min(here, there), (2 * here + there) / 3)
+                inside = not (wall[k, 0, i] | wall[k, 0, j])
+                correction[k, side, i] = sign * mean * inside
+
+
+@in_place
+def _rates(
+    D: Array,
+    drift: Array,
+    reach: Array,
+    first: Array,
+    second: Array,
+    added: Array,
+    out: Array,
+) -> None:
+    """The diffusion `added` for a drift down or up, and the rates of the hops."""
+    for k in range(len(D)):
+        for i in range(D.shape[1]):
+            b = drift[k, i]
+            added[k, 0, i] = max(-b * reach[k, 0, i] - D[k, i], 0.0)
+            added[k, 1, i] = max(b * reach[k, 1, i] - D[k, i], 0.0)
+            noise = D[k, i] + added[k, 0, i] + added[k, 1, i]
+            for side in range(2):
+                rate = noise * second[k, side, i] + b * first[k, side, i]
+                out[k, side, i] = max(rate, 0.0)
 
 
 class Chain:
-    """The nodes of `mesh` with each interval halved `level` times, and a policy."""
+    """The nodes of `mesh` with each interval cut into `parts`, and a policy."""
 
-    def __init__(self, process: Diffusion, mesh: Mesh, level: int) -> None:
+    def __init__(self, process: Diffusion, mesh: Mesh, parts: int) -> None:
         assert mesh.sampler is not None
         self.process, self.sampler, self.tol = process, mesh.sampler, mesh.tol
-        self.axes = tuple(subdivide(knots, level) for knots in mesh.axes)
+        self.axes = tuple(subdivide(knots, parts) for knots in mesh.axes)
         self.box = np.reshape([*process.controls.values()], (-1, 2))
         self._connect()
         self.u = np.tile(np.clip(0.0, *self.box.T)[:, None], len(self.nodes))
@@ -66,8 +116,11 @@ class Chain:
         self.fixed: dict[str, Array] = {}
         self.rough: Index | None = None
         self.rng = np.random.default_rng(0)
-        self.searched = level > 0
-        self.spread, self.rate, self.steps = 0.0, 0.0, -1
+        self.solver = multigrid.Solver(direct=len(self.axes) == 1)
+        self.searched = parts > 1
+        self.spread, self.rate, self.steps = 0.0, 0.0, 0
+        self.steered, self.sharp = self.w, False
+        self.lag = 0.05 / (parts * mesh.pace) if process.controls else LIMIT
 
     @property
     def terms(self) -> tuple[str, ...]:
@@ -101,9 +154,16 @@ class Chain:
         self.second = 2 * inverse
         self.reach = np.where(self.wall, other, self.links) / 2
         self.volume = (span[:, 0] / span.max(axis=2)).prod(axis=0)
-        self.local = np.zeros((len(self.nodes), len(self.axes), 6))
+        self.local = np.zeros((len(self.nodes), len(self.axes), 4))
         self.local[..., 2:4] = self.reach.transpose(2, 0, 1)
-        self.correction = np.zeros_like(self.links)
+        self.correction, n = np.zeros_like(self.links), len(self.nodes)
+        self.added, self.rates = np.empty((2, *self.links.shape))
+        self.moves = relaxation.Moves(
+            self.neighbours.reshape(-1, n).T.astype(np.uint32, "C"),
+            np.zeros((1, n), np.uint32),
+            np.ones((1, n)),
+            np.full(n, np.inf),
+        )
 
     def _sample(self, name: str, x: Array, u: Array) -> Array:
         """A term, with a row for each of its entries."""
@@ -193,10 +253,17 @@ class Chain:
         target = self._sample("x_reset", self.x, self.u)
         target = np.where(self.cost < LIMIT, target, self.x)
         target = into_domain(self.process, target, "the values of x_reset")
-        sides = [((a, 1 - s), (b, s)) for a, b, s in map(bracket, self.axes, target)]
-        corners = [*itertools.product(*sides)]
-        self.corners = np.array([self.place[tuple(i for i, _ in c)] for c in corners])
-        self.weights = np.array([math.prod(s for _, s in c) for c in corners])
+        cell = [*corners(map(stencil, self.axes, target))]
+        ends = np.array([self.place[k] for k, _ in cell])
+        weights = np.array([weight for _, weight in cell])
+        used = weights.any(axis=1)
+        self.corners, self.weights = ends[used], weights[used]
+        idle = ((ends == self.nodes) | (weights == 0)).all(axis=0)
+        self.moves = self.moves._replace(
+            corners=self.corners.astype(np.uint32),
+            weights=self.weights,
+            cost=np.where(idle | (self.cost == LIMIT), np.inf, self.cost),
+        )
 
     def _landing(self, w: Array) -> Array:
         """How much higher `w` is where a reset lands."""
@@ -214,26 +281,13 @@ class Chain:
 
     def _objective(self, nodes: Index, u: Array) -> Array:
         D, drift, (reward,) = self._terms(nodes, u)
-        _hamiltonian(nodes, D, drift, self.local, reward)
+        _hamiltonian(nodes, D, drift, self.local, self.correction, reward)
         return reward
 
-    def _differentiate(self, correct: bool) -> Array:
-        """Fill `local` from `w`, and return the change of `w` at each hop."""
-        rises = self.w[self.neighbours] - self.w
-        curvature = (self.second * rises).sum(axis=1, keepdims=True)
+    def _differentiate(self, w: Array, correct: bool) -> None:
+        _differences(w, self.neighbours, self.first, self.second, self.local)
         if correct:
-            # Van Leer's limiter: the harmonic mean of J'' here and downstream.
-            here = np.where(self.wall, 0.0, curvature)
-            there = np.array(
-                [q[0][j] for q, j in zip(here, self.neighbours, strict=True)]
-            )
-            alike = np.sign(here) * np.sign(there) > 0
-            share = there / np.where(alike, here + there, np.inf)
-            self.correction = 2 * here * share
-        self.local[..., 0] = (self.first * rises).sum(axis=1).T
-        self.local[..., 1] = curvature[:, 0].T
-        self.local[..., 4:] = (curvature - self.correction).transpose(2, 0, 1)
-        return rises
+            _limit(self.neighbours, self.wall, self.local, self.correction)
 
     def _steer(self, eps: float, thorough: bool) -> None:
         """Improve the controls: by one sweep, or as far as they can be."""
@@ -268,15 +322,15 @@ class Chain:
         if missed:
             self._search(eps)
 
-    def _evaluate(
-        self, rates: Array, total: Array, residual: Array, reduction: float
-    ) -> Array:
+    def _evaluate(self, total: Array, residual: Array, reduction: float) -> Array:
         """The change of `w` and of the gain that removes `residual`."""
         n, scale = len(self.nodes), self.volume / total.max()
-        hops, ends = rates.reshape(-1, n), self.neighbours.reshape(-1, n)
+        hops, ends = self.rates.reshape(-1, n), self.neighbours.reshape(-1, n)
         if self.reset.any():
-            hops = np.where(self.reset, total * self.weights, hops)
-            ends = np.where(self.reset, self.corners, ends)
+            rows = np.arange(len(hops)) % len(self.corners)
+            share = self.weights[rows] / np.bincount(rows)[rows, None]
+            hops = np.where(self.reset, total * share, hops)
+            ends = np.where(self.reset, self.corners[rows], ends)
         loops = ends == self.nodes
         entries = np.vstack([total - (hops * loops).sum(axis=0), -hops * ~loops])
         A = Matrix(
@@ -286,7 +340,7 @@ class Chain:
             self.volume * ~self.reset,
         )
         slow = 1e-4 * self.rate / total.max()
-        x = multigrid.solve(A, residual * scale, slow, reduction, len(self.axes) == 1)
+        x = self.solver(A, residual * scale, slow, reduction)
         x[-1] *= total.max()
         return x
 
@@ -304,12 +358,12 @@ class Chain:
         return float((speeds / lengths).max())
 
     def start_from(self, coarse: Solution) -> None:
-        def carry(table: NDArray[Any], cubic: bool = False) -> Array:
+        def carry(table: NDArray[Any], width: int = 2) -> Array:
             nodes = [x[:n] for x, n in zip(self.axes, self.shape, strict=True)]
-            table = resample(table, coarse.axes, nodes, cubic)
+            table = resample(table, coarse.axes, nodes, width)
             return table.reshape(len(table), len(self.nodes))
 
-        (w,), self.gain = carry(coarse.value, cubic=True), coarse.gain
+        (w,), self.gain = carry(coarse.value, 4), coarse.gain
         self.w, self.spread = w - w[self.origin], coarse.spread
         self.u = carry(coarse.controls[:, 0]).clip(self.box[:, :1], self.box[:, 1:])
         if can_reset(self.process):
@@ -327,6 +381,7 @@ class Chain:
         J = self._either_side("final_reward").mean(axis=0)
         if callable(self.process.final_reward):
             nodes = self._beside_jumps([J])
+            self.sharp = len(nodes) > 0
             x, weights = self._cells(nodes)
             values = self._sample("final_reward", x, self.u).reshape(weights.shape)
             J[nodes] = np.average(values, axis=1, weights=weights)
@@ -346,49 +401,87 @@ class Chain:
 
     def settle(self, decay: float) -> tuple[Array, float]:
         """The w and gain of the stationary problem."""
-        w, gain = self.step(0.0, decay, None, 0.0)
+        w, gain = self._iterate(0.0, decay, None)
         # Free resets make the value flat, and its rounding errors are no signal.
         flat = np.ptp(w) * self.rate <= 1e-12 * np.abs(self.reward).max()
         return (0 * w if flat else w), gain
 
     def step(
-        self, source: Array | float, decay: float, guess: Array | None, worth: float
+        self, source: Array, decay: float, guess: Array, worth: float
     ) -> tuple[Array, float]:
-        """Policy iteration for the w and gain of `policy_iteration`.
+        """The w and gain of `policy_iteration` after a time step.
 
         `worth` is the reward per unit time of which the tolerance is a fraction.
         """
-        stationary = guess is None
-        if guess is not None:
-            self.w, self.gain = guess - guess[self.origin], decay * guess[self.origin]
-            self.steps += 1
-        change = math.inf
+        eps, w = SHARE * self.tol * worth, guess - guess[self.origin]
+        # The guess is so good that one choice of controls will do, or even the last.
+        moved = np.ptp(w - self.steered)
+        if self.changing or moved > self.lag * np.ptp(w) or not self.steps:
+            self._differentiate(w, True)
+            if len(self.box):
+                self._steer(eps / 4, thorough=self.steps % 4 == 0)
+            self._average_cells()
+            self._set_rates(decay)
+            self.steered, self.steps = w, self.steps + 1
+        if len(self.axes) == 2 and (found := self._relax(source, decay, guess, eps)):
+            return found
+        self.w, self.gain = w, decay * guess[self.origin]
+        return self._iterate(source, decay, eps)
+
+    def _relax(
+        self, source: Array, decay: float, guess: Array, eps: float
+    ) -> tuple[Array, float] | None:
+        """The w and gain by over-relaxation, if that converges."""
+        earned, upwind = self.reward + source, self.added.any()
+
+        def income(w: Array) -> Array:
+            if not upwind:
+                return earned
+            self._differentiate(w, True)
+            return earned - np.einsum("ksi,ksi->i", self.added, self.correction)
+
+        w, reset, rates = guess.copy(), self.reset.copy(), self.rates.reshape(4, -1)
+        volume, accuracy = self.volume.reshape(self.shape), 3 * eps / decay
+        # A loop of free resets would hold any value up.
+        if not self.moves.cost.all() or not relaxation.solve(
+            self.moves, rates, income, decay, w, reset, volume, accuracy
+        ):
+            return None
+        self.reset = reset
+        return w - w[self.origin], decay * w[self.origin]
+
+    def _iterate(
+        self, source: Array | float, decay: float, accuracy: float | None
+    ) -> tuple[Array, float]:
+        """Policy iteration. A time step gives an `accuracy`, and keeps its controls."""
+        stationary, change, excess = accuracy is None, math.inf, math.inf
         for turn in range(MAX_ITERATIONS):
-            if stationary:
-                level = np.abs(self.gain + decay * self.w).max()
-                worth = min(self.spread / 10, level if self.process.discount else LIMIT)
-            eps = SHARE * self.tol * worth
+            level = np.abs(self.gain + decay * self.w).max()
+            worth = min(self.spread / 10, level if self.process.discount else LIMIT)
+            eps = SHARE * self.tol * worth if accuracy is None else accuracy
             # The correction is frozen after a few turns, so that the iteration ends.
-            rises = self._differentiate(turn < (6 if stationary else 2))
-            # A time step starts from so good a guess that one choice will do.
-            if len(self.box) and (stationary or not turn):
-                self._steer(
-                    eps / 4, thorough=turn != 1 if stationary else self.steps % 4 == 0
-                )
-            if turn < (6 if stationary else 1):
-                self._average_cells()
+            self._differentiate(self.w, turn < (6 if stationary else 2))
+            # Only a thorough search may end the iteration, so it waits until one might.
+            thorough = excess < 1e3 or turn > 3 or not (self.searched and len(self.box))
+            if stationary:
+                if len(self.box):
+                    self._steer(eps / 4, thorough)
+                if turn < 6:
+                    self._average_cells()
+                self._set_rates(decay)
             before = self.reset
-            rates, total, residual = self._balance(rises, source, decay, eps / 4)
+            total, residual = self._balance(source, decay, eps / 4)
             rounding = 1e-15 * total * np.abs(self.w).max() + 1e-14 * abs(self.reward)
             excess = float((np.abs(residual) / (eps + rounding + 1e-300)).max())
             # On fine cells a large residual may stand for a tiny change of the value.
             still = change * max(decay, 10 * self.rate * stationary) <= eps
             if turn and (excess <= 1 or (still and np.array_equal(before, self.reset))):
-                if stationary and turn == 1 and len(self.box):
-                    continue
-                return self.w, self.gain
+                if thorough or not stationary:
+                    return self.w, self.gain
+                excess = 0.0
+                continue
             reduction = np.clip(0.2 / (excess or 1), 3e-3 if stationary else 1e-4, 0.1)
-            x = self._evaluate(rates, total, residual, reduction)
+            x = self._evaluate(total, residual, reduction)
             step, shift = x[:-1] - x[self.origin], x[-1] + decay * x[self.origin]
             self.w, self.gain = self.w + step, self.gain + shift
             change = max(np.abs(step).max(), abs(shift) / max(decay, self.rate))
@@ -396,21 +489,25 @@ class Chain:
                 break
         raise ConvergenceError("policy iteration did not converge")
 
-    def _balance(
-        self, rises: Array, source: Array | float, decay: float, tie: float
-    ) -> tuple[Array, Array, Array]:
-        """Choose the resets; return the rates, their totals and the residual."""
+    def _set_rates(self, decay: float) -> None:
+        """The reward, the added diffusion and the rates, under the present controls."""
         D, drift, (self.reward,) = self._terms(self.nodes, self.u)
         self.rate = self._crossing_rate(D, drift) or decay
         self.spread = float(np.ptp(self.reward[~self.reset]))
-        added = np.maximum(SIDES * drift[:, None] * self.reach - D[:, None], 0.0)
-        rates = drift[:, None] * self.first
-        rates += (D + added.sum(axis=1))[:, None] * self.second
-        total = decay + rates.sum(axis=(0, 1))
-        residual = (rates * rises - added * self.correction).sum(axis=(0, 1))
+        _rates(D, drift, self.reach, self.first, self.second, self.added, self.rates)
+
+    def _balance(
+        self, source: Array | float, decay: float, tie: float
+    ) -> tuple[Array, Array]:
+        """Choose the resets; return the total rates and the residual."""
+        total, rises = (
+            decay + self.rates.sum(axis=(0, 1)),
+            self.w[self.neighbours] - self.w,
+        )
+        residual = (self.rates * rises - self.added * self.correction).sum(axis=(0, 1))
         residual += self.reward + source - self.gain - decay * self.w
         if not can_reset(self.process):
-            return rates, total, residual
+            return total, residual
         # Any positive rate puts the gain from a reset in the units of the residual.
         landing, speed = self._landing(self.w), total + self.rate
         jump = speed * (landing - self.cost)
@@ -419,7 +516,7 @@ class Chain:
             jump > residual - tie,
             (jump > residual + tie) & _uphill(landing, self.w),
         )
-        return rates, *np.where(self.reset, [speed, jump], [total, residual])
+        return np.where(self.reset, speed, total), np.where(self.reset, jump, residual)
 
 
 def _uphill(landing: Array, w: Array) -> NDArray[np.bool_]:

@@ -12,7 +12,7 @@ from .multigrid import Index
 Objective = Callable[[Index, Array], Array]
 
 LATTICE = {1: 17, 2: 7, 3: 5, 4: 3}  # points on each side of the box
-BATCH = 8192  # nodes at a time, so that the arrays stay in the cache
+BATCH = 4096  # nodes at a time, so that the arrays stay in the cache
 MAX_ROUNDS = 80
 MAX_SWEEPS = 200
 
@@ -30,19 +30,20 @@ def _line_search(
     left, right = np.full(len(v), low), np.full(len(v), high)
     s = np.full(len(v), (high - low) * 2.0**-19)
 
-    def attempt(points: Array) -> Array:
-        trial[k] = points
-        values = f(where, trial)
-        better = values > height
-        np.copyto(height, values, where=better)
-        np.copyto(winner, points, where=better)
-        return values
+    def attempt(*points: Array) -> Array:
+        trials = np.concatenate([trial] * len(points), axis=1)
+        trials[k] = np.concatenate(points)
+        rows = f(np.concatenate([where] * len(points)), trials).reshape(len(points), -1)
+        for values, point in zip(rows, points, strict=True):
+            np.copyto(winner, point, where=values > height)
+            np.maximum(height, values, out=height)
+        return rows
 
     for turn in range(MAX_ROUNDS):
         where, trial, height = nodes[active], u.take(active, axis=1), best[active]
         winner, v = trial[k].copy(), v.clip(low + s, high - s)
         ahead, behind = np.minimum(v + s, high), np.maximum(v - s, low)
-        middle, below, above = attempt(v), attempt(behind), attempt(ahead)
+        middle, below, above = attempt(v, behind, ahead)
         rise, bend = (above - below) / 2, above + below - 2 * middle
         tiny = eps + 1e-14 * np.abs(middle)
         peak = middle >= np.maximum(above, below)
@@ -50,18 +51,21 @@ def _line_search(
         right = np.where(peak | (rise < 0), ahead, right)
         with np.errstate(all="ignore"):
             leap = np.where(bend < 0, -rise / bend, np.sign(rise) * 1e30)
-            new = (v + s * leap).clip(left, right)
+        # A short leap may only mean that a kink lies between the three points, so it
+        # goes far enough to tell that from a parabola.
+        short = np.abs(leap) < 4
+        new = (v + s * np.where(short, np.copysign(4, leap), leap)).clip(left, right)
         steps = (new - v) / s
-        foreseen = np.abs(attempt(new) - middle - steps * (rise + bend * steps / 2))
-        # A short leap may only mean that a kink lies between the three points.
-        done = np.where(peak, -bend <= tiny, (foreseen <= tiny) & (np.abs(leap) > 2))
+        foreseen = np.abs(attempt(new)[0] - middle - steps * (rise + bend * steps / 2))
+        top = (peak | ((foreseen <= -bend / 8) & (np.abs(steps) > 3))) & (-bend <= tiny)
+        done = np.where(short | peak, top, foreseen <= tiny)
         done |= (rise > 0) & (v >= high - s) & (above > middle)
         done |= (rise < 0) & (v <= low + s) & (below > middle)
         done |= peak & (s < (high - low) * 2.0**-45)
         u[k, active], best[active] = winner, height
         if done.all():
             return
-        stuck = (np.abs(steps) <= 2) | (new <= left) | (new >= right) | (turn % 3 == 2)
+        stuck = short | (new <= left) | (new >= right) | (turn % 3 == 2)
         v = np.where(stuck & ~peak, (left + right) / 2, new)
         s = np.where(peak, np.maximum(s / 32, 4 * np.spacing(np.abs(v))), s)
         active, v, s, left, right = (a[~done] for a in (active, v, s, left, right))
@@ -100,6 +104,9 @@ def climb(
         for sweep in range(sweeps):
             part, height = u.take(active, axis=1), best[active]
             _line_search(f, nodes[active], part, height, free[0], box[free[0]], eps)
+            # Of two controls, the second was at its best until the first moved.
+            if sweep and len(free) == 2 and (height - best[active]).max() <= eps / 8:
+                break
             before = height.copy()
             for k in free[1:]:
                 _line_search(f, nodes[active], part, height, k, box[k], eps)
@@ -121,7 +128,7 @@ def peaks(f: Objective, nodes: Index, box: Array) -> tuple[Index, Array]:
         [*itertools.product(*np.linspace(box[:, 0], box[:, 1], side).T)]
     ).T
     size = lattice.shape[1]
-    for part in np.array_split(nodes, 1 + len(nodes) * size // (4 * BATCH)):
+    for part in np.array_split(nodes, 1 + len(nodes) * size // (8 * BATCH)):
         values = f(np.repeat(part, size), np.tile(lattice, len(part)))
         table = values.reshape(-1, *[side] * len(box))
         tops = table == maximum_filter(table, (1, *[3] * len(box)), mode="nearest")

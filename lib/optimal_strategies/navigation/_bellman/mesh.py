@@ -48,7 +48,9 @@ class Mesh(NamedTuple):
 
     Each row of `spans` is a stretch (start, end) that time steps must not pass over,
     and each row of `leaps` a tiny one in which a term jumps. There is a `sampler`
-    unless the process is uncontrolled, on a line, and reset to a fixed point.
+    unless the process is uncontrolled, on a line, and reset to a fixed point. The
+    `pace` multiplies the number of time steps, and with less time left than `ending`
+    the tolerance need not be met.
     """
 
     axes: tuple[Array, ...]
@@ -57,6 +59,8 @@ class Mesh(NamedTuple):
     leaps: Array
     sampler: Sampler | None
     tol: float
+    pace: float = 1.0
+    ending: float = 0.0
 
 
 def cut(knots: Array, parts: NDArray[Any]) -> Array:
@@ -74,13 +78,10 @@ def generic_controls(process: Diffusion) -> dict[str, float]:
     return generic
 
 
-def subdivide(knots: Array, level: int) -> Array:
-    """`knots` with each interval cut into 2**level equal parts."""
-    return np.interp(
-        np.arange(((len(knots) - 1) << level) + 1) / 2**level,
-        np.arange(len(knots)),
-        knots,
-    )
+def subdivide(knots: Array, parts: int) -> Array:
+    """`knots` with each interval cut into equal `parts`."""
+    places = np.arange((len(knots) - 1) * parts + 1) / parts
+    return np.interp(places, np.arange(len(knots)), knots)
 
 
 def precision(knots: Array) -> float:
@@ -222,33 +223,45 @@ def _scan_in_time(name: str, field: Field, space: _Axis, time: _Axis) -> None:
         sides = f(space.nodes[_cell(space.nodes, x[moving])], t[moving]).reshape(2, -1)
         if np.all(beyond(values[moving], sides) <= 0.1 * missed[moving]):
             return
-        space.nodes = subdivide(space.nodes, 1)
+        space.nodes = subdivide(space.nodes, 2)
         if len(space.nodes) > MAX_NODES:
             raise _too_rough(name)
+
+
+@functools.cache
+def _lattice(count: int, shift: float = 0.0) -> Array:
+    """A golden-ratio lattice in the unit square: no two points share a coordinate."""
+    steps = np.arange(count) + shift
+    return np.array([steps / count, steps * GOLDEN % 1])
 
 
 def _scan_plane(name: str, field: Field, axes: list[Array], times: Array) -> None:
     """Bisect, in place, the cells whose corners miss a feature of the term."""
     count = INTERVALS * PROBES // len(times)
     for shift, t in enumerate(times):
-        steps = np.arange(count) + shift / len(times)
-        lattice = np.array([steps / count, steps * GOLDEN % 1])
+        lattice = _lattice(count, shift / len(times))
         x = np.array([a[0] + np.ptp(a) * s for a, s in zip(axes, lattice, strict=True)])
         values = field(x, t)
+        varies = np.ptp(values) > 0
         slight = 0.02 * np.ptp(values) + 1e-13 * np.abs(values).max()
-        while len(values):
+        while len(values) and varies:
             if len(axes[0]) * len(axes[1]) > MAX_NODES:
                 raise _too_rough(name)
             nodes = np.reshape(np.meshgrid(*axes, indexing="ij"), (2, -1))
             table = field(nodes, t).reshape(len(axes[0]), -1)
-            rows, columns = map(_cell, axes, x)
-            corners = table[rows[:, None], columns].reshape(4, -1)
-            missed = beyond(values, corners) > slight + np.ptp(corners, axis=0) / 2
+            rows, columns = (
+                a[1:-1].searchsorted(p) for a, p in zip(axes, x, strict=True)
+            )
+            corners = [table[:-1, :-1], table[:-1, 1:], table[1:, :-1], table[1:, 1:]]
+            low, high = np.min(corners, axis=0), np.max(corners, axis=0)
             # The tip of a wider feature, or of a thin line, is not worth pursuing.
-            seen = beyond(values, _around(table)[:, rows[0], columns[0]]) <= slight
-            missed &= ~seen
+            least, most = _around(table)[:, :-1, :-1]
+            least = np.minimum(least, low - (high - low) / 2) - slight
+            most = np.maximum(most, high + (high - low) / 2) + slight
+            cell = rows * low.shape[1] + columns
+            missed = (values < least.take(cell)) | (values > most.take(cell))
             x, values, before = x[:, missed], values[missed], sum(map(len, axes))
-            for k, cells in enumerate((rows[0, missed], columns[0, missed])):
+            for k, cells in enumerate((rows[missed], columns[missed])):
                 axes[k] = cut(axes[k], 1 + np.isin(np.arange(len(axes[k]) - 1), cells))
             if sum(map(len, axes)) == before:
                 break

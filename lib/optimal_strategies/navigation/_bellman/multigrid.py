@@ -3,12 +3,14 @@
 A is an M-matrix. The unknowns are w followed by the gain, one more than there are
 equations, and the caller fixes the level of w. The method is aggregation multigrid with
 K-cycles (Notay 2010): strongly coupled nodes are lumped together, so the coarse chains
-follow a strong drift or unequal diffusion by themselves. Sparse LU takes the coarsest
-chain, any chain on a line, and any on which the iteration stalls.
+follow a strong drift or unequal diffusion by themselves. The smoother is incomplete LU.
+Sparse LU takes the coarsest chain, any chain on a line, and any on which the iteration
+stalls, as it may if a coordinate has no noise.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +22,7 @@ from ...errors import ConvergenceError
 
 Index = NDArray[np.intp]
 COARSEST = 600
-MAX_CYCLES = 30
+MAX_CYCLES = 16
 
 
 class Matrix(NamedTuple):
@@ -42,14 +44,31 @@ def _multiply(A: Matrix, x: Array, out: Array) -> None:
 
 
 @in_place
-def _gauss_seidel(A: Matrix, b: Array, x: Array, slow: float, forward: bool) -> None:
-    """One sweep. The rate `slow` damps it at nodes that the state cannot leave."""
-    for row in range(len(b)):
-        i = row if forward else len(b) - 1 - row
-        total = b[i] - A.mass[i] * x[-1]
-        for k in range(A.starts[i], A.starts[i + 1]):
+def _factorise(A: Matrix, slow: float, inverse: Array) -> None:
+    """The inverse pivots of an incomplete LU that changes only the diagonal.
+
+    The rate `slow` keeps them finite at nodes that the state cannot leave.
+    """
+    for i in range(len(inverse)):
+        pivot = diagonal = A.entries[A.starts[i]] + slow * A.mass[i]
+        for k in range(A.starts[i] + 1, A.starts[i + 1]):
+            j = A.columns[k]
+            if j < i:
+                for m in range(A.starts[j] + 1, A.starts[j + 1]):
+                    if A.columns[m] == i:
+                        pivot -= A.entries[k] * inverse[j] * A.entries[m]
+        inverse[i] = 1 / max(pivot, 0.02 * diagonal)
+
+
+@in_place
+def _substitute(A: Matrix, inverse: Array, b: Array, x: Array) -> None:
+    """Solve with those factors, forwards and then back. `x` starts at zero."""
+    for turn in range(2 * len(b)):
+        i = min(turn, 2 * len(b) - 1 - turn)
+        total = b[i]
+        for k in range(A.starts[i] + 1, A.starts[i + 1]):
             total -= A.entries[k] * x[A.columns[k]]
-        x[i] += total * (1 / (A.entries[A.starts[i]] + slow * A.mass[i]))
+        x[i] = total * inverse[i]
 
 
 @in_place
@@ -143,63 +162,81 @@ class _Direct:
                 "single gain; add a discount, or some noise"
             ) from None
 
-    def solve(self, b: Array, *_: Any) -> Array:
+    def solve(self, b: Array) -> Array:
         x = self.factors.solve(b)
         return np.concatenate([[0.0], x[1:], x[:1]])
 
 
+def _times(A: Matrix, x: Array) -> Array:
+    out = np.empty(len(x) - 1)
+    _multiply(A, x, out)
+    return out
+
+
+def _gcr(
+    A: Matrix, b: Array, guess: Callable[[Array], Array], reduction: float, cycles: int
+) -> tuple[Array, bool]:
+    """Generalised conjugate residuals, with `guess` as the preconditioner."""
+    x, goal = np.zeros(len(b) + 1), reduction**2 * (b @ b)
+    basis: list[tuple[Array, Array]] = []
+    while len(basis) < cycles and b @ b > goal:
+        step = guess(b)
+        image = _times(A, step)
+        for old_step, old_image in basis:
+            overlap = image @ old_image
+            step -= overlap * old_step
+            image -= overlap * old_image
+        norm = np.sqrt(image @ image) or 1.0
+        step /= norm
+        image /= norm
+        basis.append((step, image))
+        share = image @ b
+        x += share * step
+        b = b - share * image
+    return x, bool(b @ b <= goal)
+
+
 class _Multigrid:
     def __init__(self, A: Matrix, slow: float) -> None:
-        self.A, self.slow, self.kept = A, slow, A.mass > 0
+        self.A, self.inverse = A, np.empty(len(A.mass))
+        _factorise(A, slow, self.inverse)
         half, first = _coarsen(A)
         coarse, second = _coarsen(half)
         self.group, count = second[first], len(coarse.mass)
-        self.spread = np.append(self.group, count)
+        self.spread, self.kept = np.append(self.group, count), A.mass > 0
         worthwhile = COARSEST < count < len(A.mass) / 2
         self.coarse = _Multigrid(coarse, slow) if worthwhile else _Direct(coarse)
-        self.converged = False
 
-    def times(self, x: Array) -> Array:
-        out = np.empty(len(x) - 1)
-        _multiply(self.A, x, out)
-        return out
+    def smooth(self, b: Array) -> Array:
+        x = np.zeros(len(b) + 1)
+        _substitute(self.A, self.inverse, b, x)
+        return x
 
     def cycle(self, b: Array) -> Array:
-        x = np.zeros(len(b) + 1)
-        _gauss_seidel(self.A, b, x, self.slow, True)
-        lumped: Any = np.bincount(self.group, (b - self.times(x)) * self.kept)
-        x += self.coarse.solve(lumped, 0.25, 2)[self.spread]
-        _gauss_seidel(self.A, b, x, self.slow, False)
-        return x
+        x = self.smooth(b)
+        lumped: Any = np.bincount(self.group, (b - _times(self.A, x)) * self.kept)
+        x += self.coarse.solve(lumped)[self.spread]
+        return x + self.smooth(b - _times(self.A, x))
 
-    def solve(self, b: Array, reduction: float, cycles: int) -> Array:
-        """Generalised conjugate residuals, with `cycle` as the preconditioner."""
-        x, goal = np.zeros(len(b) + 1), reduction**2 * (b @ b)
-        basis: list[tuple[Array, Array]] = []
-        while len(basis) < cycles and b @ b > goal:
-            step = self.cycle(b)
-            image = self.times(step)
-            for old_step, old_image in basis:
-                overlap = image @ old_image
-                step -= overlap * old_step
-                image -= overlap * old_image
-            norm = np.sqrt(image @ image) or 1.0
-            step /= norm
-            image /= norm
-            basis.append((step, image))
-            share = image @ b
-            x += share * step
-            b = b - share * image
-        self.converged = bool(b @ b <= goal)
-        return x
+    def solve(self, b: Array) -> Array:
+        return _gcr(self.A, b, self.cycle, 0.25, 2)[0]
 
 
-def solve(A: Matrix, b: Array, slow: float, reduction: float, direct: bool) -> Array:
-    """w and then the gain, with the residual cut by `reduction` or more."""
-    if not direct and len(b) > 2 * COARSEST:
+class Solver:
+    """Evaluates one policy after another. The factors of one serve for the next."""
+
+    def __init__(self, direct: bool) -> None:
+        self.direct = direct
+        self.last: _Direct | None = None
+
+    def __call__(self, A: Matrix, b: Array, slow: float, reduction: float) -> Array:
+        """w and then the gain, with the residual cut by `reduction` or more."""
+        if self.direct or len(b) <= 2 * COARSEST:
+            return _Direct(A).solve(b)
         unit = np.abs(b).max() or 1.0
-        multigrid = _Multigrid(A, slow)
-        x = multigrid.solve(b / unit, reduction, MAX_CYCLES)
-        if multigrid.converged:
+        guess = self.last.solve if self.last else _Multigrid(A, slow).cycle
+        x, converged = _gcr(A, b / unit, guess, reduction, MAX_CYCLES)
+        if converged:
             return unit * x
-    return _Direct(A).solve(b)
+        self.last = _Direct(A)
+        return self.last.solve(b)

@@ -30,7 +30,7 @@ from .mesh import TIME_INTERVALS, Mesh, precision, subdivide
 from .solution import Solution, margin
 
 Mask = NDArray[np.bool_]
-MAX_CELLS = 12_000_000
+MAX_CELLS = {1: 12_000_000, 2: 24_000_000}  # nodes times steps, by dimension
 SIGNS = np.array([[-1.0], [1.0]])  # of the two sides of a node
 RUNNING_TERMS = ("D", "drift", "reward", "cost")
 
@@ -102,10 +102,10 @@ def _best_policy(
 
 
 class Grid:
-    """The nodes of `mesh`, with each interval halved `level` times."""
+    """The nodes of `mesh`, with each interval cut into `parts`."""
 
-    def __init__(self, process: Diffusion, mesh: Mesh, level: int) -> None:
-        self.process, self.x = process, subdivide(mesh.axes[0], level)
+    def __init__(self, process: Diffusion, mesh: Mesh, parts: int) -> None:
+        self.process, self.x = process, subdivide(mesh.axes[0], parts)
         self.axes, self.origin = (self.x,), 0
         start = int(np.argmin(np.abs(self.x - process.x_reset)))
         count = len(self.x) - process.periodic
@@ -199,8 +199,8 @@ def _scharfetter_gummel(pull: Array, link: Array) -> Array:
     return np.where(link > 0, 1 / length / exprel(-pull * length), 0.0)
 
 
-def _grid(process: Diffusion, mesh: Mesh, level: int, t: float) -> Grid | Chain:
-    grid = (Grid if mesh.sampler is None else Chain)(process, mesh, level)
+def _grid(process: Diffusion, mesh: Mesh, parts: int, t: float) -> Grid | Chain:
+    grid = (Grid if mesh.sampler is None else Chain)(process, mesh, parts)
     grid.set_time(t)
     return grid
 
@@ -217,10 +217,10 @@ def _tables(rows: list[list[Array]]) -> tuple[Array, Any, Array]:
 
 
 def stationary(
-    process: Diffusion, mesh: Mesh, level: int, coarse: Solution | None
+    process: Diffusion, mesh: Mesh, parts: int, coarse: Solution | None
 ) -> Solution:
     """The infinite-horizon solution, starting from the policy of `coarse`."""
-    grid = _grid(process, mesh, level, 0.0)
+    grid = _grid(process, mesh, parts, 0.0)
     if coarse is not None:
         grid.start_from(coarse)
     elif isinstance(grid, Chain):
@@ -242,7 +242,7 @@ def stationary(
 
 
 def backwards(
-    process: Diffusion, t_f: float, mesh: Mesh, level: int, coarse: Solution | None
+    process: Diffusion, t_f: float, mesh: Mesh, parts: int, coarse: Solution | None
 ) -> Solution | None:
     """Step back from the end by the second-order backward differentiation formula.
 
@@ -253,26 +253,30 @@ def backwards(
     each must land near the line through the last two. Returns None if there are too
     many to store.
     """
-    grid = _grid(process, mesh, level, t_f)
+    grid = _grid(process, mesh, parts, t_f)
     J, origin = grid.final_value(t_f), grid.origin
     tau, rows = [0.0], [_rows(grid, J, J - J[origin])]
 
     # A `Chain` has a mesh that suits the tolerance, so its steps are made to suit too.
-    pace = 2.0**level
+    pace = parts * mesh.pace
     if mesh.sampler is not None:
         pace *= math.sqrt(2.5e-4 / np.clip(mesh.tol, 5e-4, 4e-3))
     size = coarse.size if coarse else 0.0
     curvature_allowed = 2e-3 * size / pace**2 or math.inf
     brief = min(t_f, 1 / (grid.fastest_rate() + process.discount))
     step, ending = 0.01 * brief / pace**2, 0.02 * brief
+    if process.dimension == 2 and isinstance(grid, Chain):
+        ending = 0.05 * t_f if grid.sharp else ending * callable(process.final_reward)
+        ending = max(ending, mesh.ending)
     first, shortest, longest = step, 1e-6 * step, t_f / (TIME_INTERVALS * pace)
     slope, last_step, hidden = np.zeros_like(J), math.inf, 0.0
+    missed = np.zeros_like(J)
     starts, ends = mesh.spans.T
-    stops = np.union1d(t_f - np.linspace(starts, ends, 2**level + 1), [t_f])
+    stops = np.union1d(t_f - np.linspace(starts, ends, parts + 1), [t_f])
     leaps = {t_f - end: t_f - start for start, end in mesh.leaps.tolist()}
     stops = np.union1d(stops, [*leaps])
     while tau[-1] < t_f:
-        if len(tau) * len(J) > MAX_CELLS:
+        if len(tau) * len(J) > MAX_CELLS[process.dimension]:
             return None
         stop = float(stops[stops.searchsorted(tau[-1], side="right")])
         reached = stop if tau[-1] + 1.01 * step >= stop else tau[-1] + step
@@ -288,7 +292,9 @@ def backwards(
         worth = max(size, np.abs(J).max()) * max(1 / t_f, process.discount, rate / 300)
         w, gain = grid.step(source, decay, guess - J[origin], worth)
         new = w + (J[origin] + gain / decay)
-        deviation = float(np.abs(new - guess).max())
+        miss = np.abs(new - guess)
+        # In a plane a front always meets some node, whose kink is shared by two steps.
+        deviation = float((miss if len(grid.axes) == 1 else (miss + missed) / 2).max())
         curvature = deviation / curvature_allowed
         if curvature > 1.5 and step > max(shortest, 1e-12 * reached) and not leaping:
             step /= 2
@@ -301,13 +307,14 @@ def backwards(
         )
         J, step = new, min(longest, step / math.sqrt(min(max(curvature, 0.5), 1.5)))
         tau.append(reached)
+        missed = 0 * J if leaping or curvature > 1.5 else miss
         rows.append(_rows(grid, J, w))
         if leaping:
             # The value itself may jump, and be left with a kink between two nodes.
             step = first
             hidden = max(hidden, _kink(grid.axes, rows[-1][0] - rows[-2][0]))
         elif reached >= ending:
-            hidden = max(hidden, 0.75 * deviation)
+            hidden = max(hidden, (0.75 if len(grid.axes) == 1 else 0.4) * deviation)
     rows[0][2] = rows[1][2]  # the controls at the very end earn nothing
     if mesh.sampler is not None:
         hidden = max(hidden, 2 * SHARE * mesh.tol * size)

@@ -12,7 +12,7 @@ from ... import _validate
 from ..._validate import Array
 from ...errors import ConvergenceError
 from ..diffusion import LIMIT, Diffusion, takes_time
-from ..grid_policy import bracket
+from ..grid_policy import corners, stencil
 from . import policy_iteration
 from .mesh import Mesh, cut, precision, resolving_mesh
 from .solution import Solution, resample
@@ -32,15 +32,17 @@ class Answer(NamedTuple):
 
 
 def _solve(
-    process: Diffusion, t_f: float, mesh: Mesh, level: int, coarse: Solution | None
+    process: Diffusion, t_f: float, mesh: Mesh, parts: int, coarse: Solution | None
 ) -> Solution | None:
     """The solution on one grid, or None if that is too large."""
-    intervals = math.prod((len(knots) - 1) << level for knots in mesh.axes)
-    if intervals > MAX_NODES[process.dimension]:
+    intervals = math.prod((len(knots) - 1) * parts for knots in mesh.axes)
+    cells = intervals * len(coarse.tau) if coarse else 0
+    room = policy_iteration.MAX_CELLS[process.dimension]
+    if intervals > MAX_NODES[process.dimension] or cells > room / 1.5:
         return None
     if math.isinf(t_f):
-        return policy_iteration.stationary(process, mesh, level, coarse)
-    return policy_iteration.backwards(process, t_f, mesh, level, coarse)
+        return policy_iteration.stationary(process, mesh, parts, coarse)
+    return policy_iteration.backwards(process, t_f, mesh, parts, coarse)
 
 
 def _sag(found: Solution, axis: int, periodic: bool) -> Array:
@@ -98,43 +100,60 @@ def _line_walls(process: Diffusion, t_f: float, mesh: Mesh, found: Solution) -> 
 
 def _adapt(process: Diffusion, t_f: float, mesh: Mesh) -> tuple[Mesh, Solution | None]:
     """Add nodes where the value bends most, until two halvings should be enough."""
-    found = _solve(process, t_f, mesh, 0, None)
+    found = _solve(process, t_f, mesh, 1, None)
     if found is not None:
         # The walls need a policy, and the time steps need the size of the value.
         mesh = _line_walls(process, t_f, mesh, found)
         if t_f < math.inf or found.value[0].size < math.prod(map(len, mesh.axes)):
-            found = _solve(process, t_f, mesh, 0, found)
+            found = _solve(process, t_f, mesh, 1, found)
     for _ in range(MAX_ADAPTATIONS):
         if found is None:
             break
-        # The axes' errors add, unless extrapolation is likely to remove them.
-        axes = process.dimension if t_f < math.inf or not found.margin.all() else 1
-        allowed = 6.5 / axes * max(mesh.tol, 5e-4) * found.size
+        allowed = 6.5 * max(mesh.tol, 5e-4) * found.size
+        # A plane has cubic interpolation, and extrapolation if all is smooth.
+        if process.dimension == 2:
+            allowed *= 2.5 if t_f < math.inf else 4.0 if found.margin.all() else 0.5
         sags = [_sag(found, *pair) for pair in enumerate(np.ravel(process.periodic))]
         if max(sag.max() for sag in sags) <= allowed:
             break
         wanted = [np.ceil(1.1 * np.sqrt(sag / allowed)).clip(2, 4) for sag in sags]
         parts = [np.where(s > allowed, n, 1) for s, n in zip(sags, wanted, strict=True)]
-        finer = mesh._replace(axes=tuple(map(cut, mesh.axes, parts)))
+        axes = [*map(cut, mesh.axes, parts)]
+        if process.dimension == 2:
+            # The scheme errs where the value is all but straight, too.
+            axes = [cut(x, np.ceil(np.diff(x) / np.diff(x).mean() / 2)) for x in axes]
+        finer = mesh._replace(axes=tuple(axes))
         nodes = math.prod(map(len, finer.axes)) * 4**process.dimension
-        stored = 3 * nodes * len(found.tau)
-        if nodes > MAX_NODES[process.dimension] or stored > policy_iteration.MAX_CELLS:
+        stored = 4 * nodes * len(found.tau)
+        room = policy_iteration.MAX_CELLS[process.dimension]
+        if nodes > MAX_NODES[process.dimension] or stored > room:
             break
-        mesh, found = finer, _solve(process, t_f, finer, 0, found)
+        slight = nodes < 1.15 * 4**process.dimension * found.value[0].size
+        mesh, found = finer, _solve(process, t_f, finer, 1, found)
+        if slight and process.dimension == 2 and t_f < math.inf:
+            break
     return mesh, found
 
 
 def _changes(coarse: Solution, fine: Solution) -> Array:
-    """The largest difference over the nodes of the finer solution, at each time."""
-    changes = np.empty(len(fine.tau))
-    chunks = 1 + fine.value.size // 100_000
-    for rows in np.array_split(np.arange(len(changes)), min(chunks, len(changes))):
-        early, late, s = bracket(coarse.tau, fine.tau[rows])
-        s = s.reshape(-1, *[1] * len(fine.axes))
-        table = (1 - s) * coarse.value[early] + s * coarse.value[late]
-        table = resample(table, coarse.axes, fine.axes, coarse.smooth)
-        changes[rows] = np.abs(fine.value[rows] - table).reshape(len(rows), -1).max(1)
-    return changes
+    """The largest difference over the nodes of the finer solution, at its times.
+
+    In two dimensions the coarser solution is read only at its own times, and `hidden`
+    stands for what lies between.
+    """
+    times = coarse.tau if len(fine.axes) == 2 else fine.tau
+    chunks, changes = 1 + len(times) * fine.value[0].size // 100_000, []
+    for part in np.array_split(times, min(chunks, len(times))):
+        old, new = (
+            np.asarray(
+                sum((s * g.value[k].T).T for k, s in corners([stencil(g.tau, part)]))
+            )
+            for g in (coarse, fine)
+        )
+        old = resample(old, coarse.axes, fine.axes, coarse.width)
+        changes.extend(np.abs(new - old).reshape(len(part), -1).max(axis=1))
+    earlier = times.searchsorted(fine.tau, "right") - 1
+    return np.take(changes, [earlier, times.searchsorted(fine.tau)]).max(axis=0)
 
 
 def _error(before: float, change: float, cautious: bool) -> float:
@@ -150,12 +169,46 @@ def _error(before: float, change: float, cautious: bool) -> float:
     return 1.5 * change / max(before / change - 1, 0.3)
 
 
-def _extrapolate(coarse: Solution, fine: Solution) -> Solution:
-    """Richardson's extrapolation, which removes an error of second order."""
-    shared = resample(fine.value, fine.axes, coarse.axes)
-    rest = resample((shared - coarse.value) / 3, coarse.axes, fine.axes)
-    gain = fine.gain + (fine.gain - coarse.gain) / 3
-    return fine._replace(value=fine.value + rest, gain=gain, smooth=True)
+def _forecast(
+    process: Diffusion, t_f: float, mesh: Mesh, coarse: Solution, fine: Solution
+) -> tuple[float, int, float, float]:
+    """The cheapest parts and pace that should meet the tolerance, or come nearest.
+
+    A solution with the nodes of `coarse` and the steps of `fine` splits the change
+    between them into two, each of second order. Returns the relative error foreseen,
+    the parts, the pace, and what that change would have been at that pace.
+    """
+    between = _solve(process, t_f, mesh._replace(pace=2.0), 1, coarse) or coarse
+    in_time = np.interp(fine.tau, between.tau, _changes(coarse, between))
+    in_space, kept = _changes(between, fine), fine.tau >= fine.ending
+    growth, found = max(math.log2(len(fine.tau) / len(coarse.tau)), 0.9), []
+    choices = itertools.product((4, 6, 8, 10, 12), (3, 4, 5, 6, 8, 10, 12, 16))
+    for parts, steps in sorted(choices, key=lambda c: c[0] ** 3 * c[1]):
+        change = float((in_space + in_time * (parts / steps) ** 2)[kept].max())
+        error = 1.7 * change / parts**2 + 4 * fine.hidden / steps**2
+        cells = fine.value.size * (parts / 2) ** 2 * (steps / 2) ** growth
+        if cells <= policy_iteration.MAX_CELLS[2]:
+            found.append((error / (fine.size or 1.0), parts, steps / parts, change))
+    return min(found, key=lambda f: max(f[0], mesh.tol), default=(math.inf, 0, 0, 0))
+
+
+def _before(changes: dict[int, float], parts: int) -> float:
+    """The change at half of `parts`, by a power law if that grid was skipped."""
+    earlier = max((n for n in changes if 2 * n <= parts), default=0)
+    if not earlier:
+        return 0.0
+    share = 1 / math.log2(parts / earlier)
+    return float(changes[earlier] ** share * changes[parts] ** (1 - share))
+
+
+def _extrapolate(
+    coarse: Solution, fine: Solution, nodes: tuple[Array, ...], fall: int = 4
+) -> Solution:
+    """Richardson's extrapolation, of an error at `nodes` that has fallen by `fall`."""
+    old, new = (resample(g.value, g.axes, nodes) for g in (coarse, fine))
+    rest = resample((new - old) / (fall - 1), nodes, fine.axes, 6)
+    gain = fine.gain + (fine.gain - coarse.gain) / (fall - 1)
+    return fine._replace(value=fine.value + rest, gain=gain, extrapolated=True)
 
 
 def _stationary_answer(grids: list[Solution], error: float) -> Answer:
@@ -163,13 +216,17 @@ def _stationary_answer(grids: list[Solution], error: float) -> Answer:
     fine, (before, change) = grids[-1], np.abs(np.diff([g.gain for g in grids]))
     # The gain is one number, so its error can pass through zero between two grids.
     answer = Answer(fine, math.inf, math.inf, error, float(max(2 * change, before / 2)))
-    rough, sharp = _extrapolate(*grids[:2]), _extrapolate(*grids[1:])
+    rough, sharp = (_extrapolate(a, b, a.axes) for a, b in itertools.pairwise(grids))
     left = float(_changes(rough, sharp)[0])
-    if left > error / 3:
+    if left > error / 2:
         return answer
     rest = max(2 * abs(sharp.gain - rough.gain), change * left / (error or 1.0))
     gain_error = min(answer.gain_error, rest)
-    error = max(2 * left, fine.hidden)
+    # The error of fourth order goes the same way, which is Romberg's method.
+    error, sharp = (
+        max(2 * left, fine.hidden),
+        _extrapolate(rough, sharp, grids[0].axes, 16),
+    )
     return answer._replace(solution=sharp, error=error, gain_error=float(gain_error))
 
 
@@ -186,35 +243,58 @@ def _validated(process: Diffusion, t_f: float, tol: float) -> tuple[float, float
 
 
 def refine(process: Diffusion, t_f: float, tol: float) -> Answer:
-    """Halve the grid, and the time step, until the error is below `tol`."""
+    """Refine the grid, and the time step, until the error is below `tol`."""
     t_f, tol = _validated(process, t_f, tol)
     mesh = resolving_mesh(process, t_f, tol)
-    general = mesh.sampler is not None
+    found = _refine(process, t_f, mesh)
+    if isinstance(found, float) and process.dimension == 2 and t_f < math.inf:
+        # Near the end a reset region may be born with an edge that no grid resolves.
+        found = _refine(process, t_f, mesh._replace(ending=0.1 * t_f))
+    if isinstance(found, Answer):
+        return found
+    advice = "smooth any jump that moves" if t_f < math.inf else "add a discount"
+    raise ConvergenceError(
+        f"the finest grid allowed reaches {found:.1e}, not tol = {tol:g}; raise "
+        f"tol, narrow the domain, or {advice}"
+    )
+
+
+def _refine(process: Diffusion, t_f: float, mesh: Mesh) -> Answer | float:
+    """The answer, or else the relative error on the finest grid allowed."""
+    general, tol = mesh.sampler is not None, mesh.tol
+    plane = process.dimension == 2 and t_f < math.inf
     if general:
-        mesh, coarse = _adapt(process, t_f, mesh)
+        mesh, fine = _adapt(process, t_f, mesh)
     else:
-        coarse = _solve(process, t_f, mesh, 0, None)
-    answer, older = None, coarse
-    change, reached, level, at_end = 0.0, math.inf, 1, [0.0, 0.0]
-    while coarse and (fine := _solve(process, t_f, mesh, level, coarse)):
+        fine = _solve(process, t_f, mesh, 1, None)
+    answer, grids, history = None, {1: fine} if fine else {}, {}
+    reached, parts, at_end = math.inf, 2, [0.0, 0.0]
+    while fine:
+        # Each grid is compared with one half as fine.
+        coarse = grids.get(parts // 2) or _solve(process, t_f, mesh, parts // 2, fine)
+        if not (coarse and (fine := _solve(process, t_f, mesh, parts, coarse))):
+            break
         changes, ending = _changes(coarse, fine), fine.tau < fine.ending
-        change, before = float(changes[~ending].max()), change
-        error = _error(before, change, general)
-        # Where a reset region is born, the change is erratic, but `hidden` covers it.
-        if general and t_f < math.inf and change <= coarse.hidden:
+        change = history[parts] = float(changes[~ending].max())
+        error = _error(_before(history, parts), change, general)
+        if plane:
+            error = 0.8 * error + fine.hidden
+        elif general and t_f < math.inf and change <= coarse.hidden:
+            # Where a reset region is born the change is erratic, but this covers it.
             error = min(error, 0.75 * change)
         error = max(error, fine.hidden)
         # At the very end, one such fall can be the luck of where a kink lies. Two
         # cannot, and without them a kink may be twice as deep as the change shows.
         at_end.append(float(changes[ending].max(initial=0.0)))
         smooth = at_end[-3] >= 3 * at_end[-2] >= 9 * at_end[-1]
-        errors = np.where(ending, changes / 2 if smooth else 2 * changes, error)
+        # In a plane a kink lies in every way between nodes, so one fall is no luck.
+        factor = 0.5 if smooth else 1 if plane and at_end[-2] >= 3 * at_end[-1] else 2
+        errors = np.where(ending, factor * changes + plane * fine.hidden, error)
         allowed = tol * fine.size
-        if general and level == 1:
+        if general and parts == 2:
             pass
         elif general and math.isinf(t_f):
-            assert older is not None
-            found = _stationary_answer([older, coarse, fine], error)
+            found = _stationary_answer([grids[parts // 4], coarse, fine], error)
             scale = max(abs(fine.gain), 0.1 * fine.spread)
             gain_error = max(found.gain_error, policy_iteration.SHARE * tol * scale)
             error = found.error
@@ -230,12 +310,17 @@ def refine(process: Diffusion, t_f: float, tol: float) -> Answer:
             hopeless = at_end[-1] > 0.9 * at_end[-2] > 0 or process.dimension == 2
             if t_max == t_f or hopeless:
                 break
-        reached = error / max(fine.size, error, 1 / LIMIT**4)
-        older, coarse, level = coarse, fine, level + 1
-    if answer is not None:
-        return answer
-    advice = "smooth any jump that moves" if t_f < math.inf else "add a discount"
-    raise ConvergenceError(
-        f"the finest grid allowed reaches {reached:.1e}, not tol = {tol:g}; raise "
-        f"tol, narrow the domain, or {advice}"
-    )
+        reached, grids[parts] = float(error / max(fine.size, error, LIMIT**-4)), fine
+        if not plane:
+            parts *= 2
+        elif parts > 2:
+            parts = 2 * min(math.ceil(0.52 * parts * math.sqrt(reached / tol)), parts)
+        else:
+            reached, parts, pace, history[2] = _forecast(
+                process, t_f, mesh, coarse, fine
+            )
+            if reached > 2 * tol:
+                break
+            if pace != 1:
+                mesh, grids = mesh._replace(pace=pace), {}
+    return answer or reached

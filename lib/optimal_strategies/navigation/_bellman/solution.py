@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._validate import Array
-from ..grid_policy import bracket
+from ..grid_policy import stencil
 
 
 class Solution(NamedTuple):
@@ -22,7 +22,12 @@ class Solution(NamedTuple):
     hidden: float  # an error that comparing two grids can miss
     ending: float  # with less time than this left, a sharp final reward is still sharp
     spread: float = 0.0  # of the reward, where the state is not reset
-    smooth: bool = False  # whether cubic splines interpolate the value
+    extrapolated: bool = False
+
+    @property
+    def width(self) -> int:
+        """The nodes on each axis through which the value is interpolated."""
+        return 6 if self.extrapolated else 2 * len(self.axes)
 
     @property
     def x(self) -> Array:
@@ -34,18 +39,15 @@ class Solution(NamedTuple):
 
 
 def resample(
-    table: NDArray[Any], old: Sequence[Array], new: Sequence[Array], cubic: bool = False
+    table: NDArray[Any], old: Sequence[Array], new: Sequence[Array], width: int = 2
 ) -> Array:
     """Interpolate `table`, whose last axes have the nodes `old`, to the nodes `new`."""
-    from scipy.interpolate import make_interp_spline
-
-    for axis, (nodes, points) in enumerate(zip(old, new, strict=True), -len(old)):
-        if cubic:
-            table = make_interp_spline(nodes, table, axis=axis)(points)
-        else:
-            below, above, s = bracket(nodes, points)
-            s = s.reshape(-1, *[1] * (-1 - axis))
-            table = (1 - s) * table.take(below, axis) + s * table.take(above, axis)
+    for axis in range(-1, -len(old) - 1, -1):
+        *near, weights = stencil(old[axis], new[axis], width)
+        rows = zip(
+            near, weights.reshape(len(near), -1, *[1] * (-1 - axis)), strict=True
+        )
+        table = np.asarray(sum(s * table.take(k, axis) for k, s in rows))
     return table
 
 
