@@ -5,12 +5,13 @@ A family maps a seed to a calculation, its right result and the relative error a
 
 import numpy as np
 import pytest
+from scipy.integrate import quad
 from scipy.linalg import cholesky, expm
 from scipy.optimize import lsq_linear
 from scipy.special import erf
 
 from optimal_strategies import control
-from optimal_strategies.control import Bounded, Problem, Schedule
+from optimal_strategies.control import Bounded, Problem, Schedule, Simplex
 
 pytestmark = pytest.mark.compiled
 
@@ -110,6 +111,39 @@ def default_grid(rng):
     return lambda: least(regulator(system)), (4 * fine - coarse) / 3, 1e-3
 
 
+def brief_window(rng):
+    """A control pays only while its price dips below zero, for part of one interval.
+
+    A second control earns about as much throughout, at a bound or on a singular arc.
+    """
+    T, width, depth = power(rng, -1, 2), power(rng, -4, -2.5), power(rng, -3, -0.5)
+    centre, effort = rng.uniform(0.05, 0.95), depth * rng.integers(2)
+    # Each is negative for |s| < 1.
+    dip = [
+        lambda s: 1 - (1 + depth) ** (1 - s**2),
+        lambda s: 1 - (1 + depth) / (1 + depth * s**2),
+        lambda s: depth * (s**2 - 1),
+        lambda s: depth * (abs(s) - 1),
+        lambda s: depth * (np.cos(3 * width) - np.cos(3 * width * s)) / width**2,
+    ][rng.integers(5)]
+
+    def best(s):
+        u = min(-dip(s) / (2 * effort), 1.0) if effort else 1.0
+        return dip(s) * u + effort * u * u
+
+    window = 2 * width * quad(best, 0, 1)[0]
+    rest, simplex, singular = -window * power(rng, -1, 1), *rng.integers(2, size=2)
+
+    def drift(x, t, u, v):
+        u = u[0] if simplex else u
+        spent = dip((t / T - centre) / width) * u + effort * u * u
+        return np.array([spent + rest * ((x[1] ** 2 - 1) if singular else v), v]) / T
+
+    inputs = {"u": Simplex(2) if simplex else Bounded(0, 1), "v": Bounded(-1, 1)}
+    problem = Problem(drift, lambda x: x[0], [0.0, 0.5], T, inputs)
+    return lambda: least(problem), window - rest * (23 / 24 if singular else 1), 1e-3
+
+
 def other_units(rng):
     system = linear_system(rng, rng.uniform(-5, 3))
     right, price = riccati(*system, 40), power(rng, -9, 9)
@@ -207,6 +241,7 @@ FAMILIES = {
     stable: 6,
     unstable: 4,
     default_grid: 3,
+    brief_window: 5,
     other_units: 8,
     active_bounds: 6,
     forced: 30,

@@ -52,7 +52,14 @@ def _rint(a: Any) -> Any:
 def _logaddexp(a: Any, b: Any) -> Any:
     # At a tie, one of these must follow a and the other b.
     high, low = np.maximum(a, b), np.minimum(b, a)
-    return high + np.log1p(np.exp(low - high))
+    gap = low - high  # NaN for equal infinities
+    return high + np.log1p(np.exp(np.where(gap <= 0, gap, 0)))
+
+
+def _beta(a: Any, b: Any) -> Any:
+    """By logarithms, as Γ overflows long before the ratio does."""
+    signs = (np.where((z < 0) & (z % 2 > 1), -1, 1) for z in (a, b, a + b))
+    return math.prod(signs) * np.exp(UFUNCS["betaln"](a, b))
 
 
 def _expit(a: Any) -> Any:
@@ -105,7 +112,7 @@ UFUNCS: dict[str, Callable[..., Any]] = {
     "sign": _sign,
     "signbit": lambda a: a < 0,
     "copysign": lambda a, b: np.where(b < 0, -abs(a), abs(a)),
-    "heaviside": lambda a, b: np.where(a == 0, b, (a > 0) + 0 * a),
+    "heaviside": lambda a, b: np.where(a == 0, b, (_sign(a) + 1) / 2),
     "ceil": lambda a: -np.floor(-a),
     "trunc": _trunc,
     "rint": _rint,
@@ -118,12 +125,12 @@ UFUNCS: dict[str, Callable[..., Any]] = {
     "logit": lambda a: np.log(a / (1 - a)),
     "ndtr": lambda a: (a * -math.sqrt(0.5)).erfc() / 2,
     "psi": digamma,
-    "beta": lambda a, b: a.gamma() * b.gamma() / (a + b).gamma(),
+    "beta": _beta,
     "betaln": lambda a, b: a.gammaln() + b.gammaln() - (a + b).gammaln(),
     "xlogy": lambda a, b: np.where((a == 0) & (b <= 0), 0, a * np.log(b)),
     "xlog1py": lambda a, b: np.where((a == 0) & (b <= -1), 0, a * np.log1p(b)),
     "entr": lambda a: -UFUNCS["xlogy"](a, a),
-    "rel_entr": lambda a, b: UFUNCS["xlogy"](a, a / b),
+    "rel_entr": lambda a, b: np.where((a == 0) & (b >= 0), 0, a * np.log(a / b)),
 }
 
 
@@ -188,7 +195,8 @@ def _interp(
         xp, fp = [xp[-1] - period, *xp, xp[0] + period], [fp[-1], *fp, fp[0]]
     if len(xp) != len(fp) or (_is_constant(xp) and np.any(np.diff(xp) < 0)):
         raise ValueError("in np.interp, xp must increase and be as long as fp")
-    inside, reached, y = np.maximum(x, xp[0]), xp[0], fp[0] + 0 * np.asarray(x)
+    inside, reached = np.maximum(x, xp[0]), xp[0]
+    y = fp[0] + 0 * np.minimum(inside, xp[-1])
     for k in range(1, len(xp)):
         width, rise = xp[k] - xp[k - 1], fp[k] - fp[k - 1]
         if _is_constant(width) and width == 0:

@@ -163,7 +163,7 @@ def checked_adjoint(
     # A step's error is about the fifth power of the costate's change, over 3600.
     limit, edges = 2 * (3600 * costate_tol) ** 0.2, line.edges
     before: tuple[Array, ...] = ()
-    halved, halvings = False, 0
+    halved, halvings, moves = False, 0, np.empty(0)
     for _ in range(3 * MAX_ROUNDS):
         integrator = Integrator(problem, len(line.table))
         path = integrator.integrate(line, tol)
@@ -181,18 +181,20 @@ def checked_adjoint(
         stops = np.append(
             stops, subdivide(path.times[:-1][long], path.times[1:][long], 4)
         )
-        summary = costates[path.step_at(line.edge_at(edges))], gradients.sum(axis=0)
+        places = line.edge_at(edges)
+        at_edges = costates[path.step_at(places)]
+        summary = at_edges[0], at_edges[1:], np.add.reduceat(gradients, places[:-1])
         allowed = max(100 * costate_tol, 1e-8) * np.array(
-            [largest.max(), np.abs(gradients).sum()]
+            [largest.max(), largest.max(), np.abs(gradients).sum()]
         )
-        if halvings == 6:
+        earlier, moves = moves, np.full(3, math.inf)
+        for k, old in enumerate(before):
+            moves[k] = np.abs(summary[k] - old).max(initial=0)
+        if halvings == 6 and moves[0] < 0.75 * earlier[0]:
             # Where the drift starts on a root's branch point, as it does for parallel
             # ReLUs, the first costate is finite but settles only as √(step).
             allowed[0] = max(allowed[0], 1e-5 * largest.max())
-        agree = bool(before) and all(
-            np.abs(new - old).max(initial=0) <= most < math.inf
-            for new, old, most in zip(summary, before, allowed, strict=True)
-        )
+        agree = bool(((moves <= allowed) & (allowed < math.inf)).all())
         if agree and halved or not (before or len(stops)):
             return Adjoint(line, path, extended, gradients)
         if halved := agree or not len(stops):

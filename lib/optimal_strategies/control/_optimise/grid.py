@@ -2,8 +2,9 @@
 
 Comparing a grid with its halves is not enough: both can miss a boundary layer, or a
 forcing whose period divides them. So H is minimised on a mesh that resolves the state
-and the costate. For a convex problem, ∫ [H(u) - min H] dt bounds all that any schedule
-could gain. Intervals that hold more than their share of it are cut up.
+and the costate, and every near approach of a switching function to zero. For a convex
+problem, ∫ [H(u) - min H] dt bounds all that any schedule could gain. Intervals that hold
+more than their share of it are cut up.
 """
 
 import math
@@ -30,46 +31,75 @@ MAX_INTERVALS = 30_000
 VANISHING_INTERVALS = 3000
 MAX_ROUNDS = 20
 PARTS = 4
+MAX_ZOOMS, MAX_CELLS = 8, 10**6
 
 Solved = tuple[Optimiser, Confirmed]
 
 
-def _possible_gains(solved: Solved, scale: float) -> tuple[Any, float]:
-    """What minimising H would gain in each interval, and the share of that which needs
-    no more than cutting the intervals into `PARTS`."""
+def _unseen_gains(feasible: FeasibleSet, vector: Array, switching: Array) -> Array:
+    """What each cell could gain if the `switching` function changes sign inside it.
+
+    Only its mean is known, and it is taken to stray from that at the steeper of the
+    slopes to the neighbouring cells. That matters where `vector` lies on a bound.
+    """
+    h = feasible.durations[:, None]
+    slopes = np.abs(np.diff(switching, axis=0)) / ((h[1:] + h[:-1]) / 2)
+    slopes = np.pad(slopes, [(1, 1), (0, 0)])
+    beyond = np.maximum(h * np.maximum(slopes[1:], slopes[:-1]) - abs(switching), 0.0)
+    low, high = feasible.box(vector)
+    reach = (high - low) * ((vector == low) | (vector == high))
+    return (h * beyond * reach.reshape(feasible.shape)).sum(axis=1)
+
+
+def _possible_gains(solved: Solved, scale: float) -> tuple[Any, float, float]:
+    """What minimising H would gain in each interval; how much of that comes from
+    leaving a bound; and the share that needs no more than cutting into `PARTS`."""
     optimiser, (run, line, *_) = solved
     grid, problem = optimiser.feasible, optimiser.scale.problem
-    parts = subdivide(grid.times[:-1], grid.times[1:], PARTS)
-    parts = np.rint(parts) if optimiser.integrator.exact else parts
-    adjoint = checked_adjoint(problem, line.cut(parts), 1e-6, 1e-6)
-    steps = adjoint.path.times
-    mesh = merged_times([parts, steps[:: 1 + len(steps) // 10**5]], problem.horizon)
-    feasible = FeasibleSet(problem, np.diff(mesh))
-    objective = Objective(feasible, adjoint.line, 1e-6, Integrator(problem, len(mesh)))
-    middles = (mesh[1:] + mesh[:-1]) / 2
-    owner = grid.times[1:-1].searchsorted(middles)
-    vector = run.outcome.vector.reshape(grid.shape)[owner].ravel()
-
-    H = Hamiltonian(objective, vector)
-    end = descend(H, H.feasible, vector, lambda dH: max(-dH / 100, 1e-6 * scale), 100)
-    if not math.isfinite(end.cost):
-        return np.full(grid.shape[0], math.inf), 1.0
-    changes, gradient = H.terms(end.vector)
-    # What a budget spends in one interval it must save in another, at this price.
-    prices = feasible.vertex(gradient, end.vector)[1].reshape(feasible.shape)
-    moves = (end.vector - vector).reshape(feasible.shape)
-    areas = moves * feasible.durations[:, None]
+    whole: Any = np.rint if optimiser.integrator.exact else np.asarray
+    stops = parts = whole(subdivide(grid.times[:-1], grid.times[1:], PARTS))
+    slight = 0.01 * GRID_ERROR * scale
+    for _ in range(MAX_ZOOMS):
+        adjoint = checked_adjoint(problem, line.cut(stops), 1e-6, 1e-6)
+        steps = adjoint.path.times
+        mesh = merged_times([stops, steps[:: 1 + len(steps) // 10**5]], problem.horizon)
+        feasible = FeasibleSet(problem, np.diff(mesh))
+        middles = (mesh[1:] + mesh[:-1]) / 2
+        owner = grid.times[1:-1].searchsorted(middles)
+        vector = run.outcome.vector.reshape(grid.shape)[owner].ravel()
+        integrator = Integrator(problem, len(mesh))
+        H = Hamiltonian(Objective(feasible, adjoint.line, 1e-6, integrator), vector)
+        end = descend(
+            H, H.feasible, vector, lambda dH: max(-dH / 100, 1e-6 * scale), 100
+        )
+        if not math.isfinite(end.cost):
+            return np.full(grid.shape[0], math.inf), math.inf, 1.0
+        changes, gradient = H.terms(end.vector)
+        # What a budget spends in one interval it must save in another, at this price.
+        prices = feasible.vertex(gradient, end.vector)[1]
+        switching = (gradient / feasible.weight - prices).reshape(feasible.shape)
+        unseen = _unseen_gains(feasible, end.vector, switching)
+        wide = (unseen > slight / max(np.count_nonzero(unseen), 1)).nonzero()[0]
+        inner = whole(subdivide(mesh[wide], mesh[wide + 1], 2 * PARTS))
+        stops = merged_times([mesh, inner], problem.horizon)
+        if unseen.sum() <= slight or not len(mesh) < len(stops) <= MAX_CELLS:
+            break
+    areas = ((end.vector - vector) * feasible.weight).reshape(feasible.shape)
+    prices = prices.reshape(feasible.shape)
     gains = np.maximum((prices * areas).sum(axis=1) - changes, 0.0)
     gains *= -end.cost / (gains.sum() or 1.0)
 
-    # To first order, what is left of the gain if the move is averaged over each part.
     slopes = H.gradient.reshape(feasible.shape)
+    linear = slopes * areas / feasible.durations[:, None]
+    bound = ((vector == feasible.low) | (vector == feasible.high)).reshape(areas.shape)
+    off_bounds = ((prices * areas - linear) * bound).sum(axis=1).clip(0, gains).sum()
+    # To first order, what is left of the gain if the move is averaged over each part.
     firsts = np.flatnonzero(np.diff(np.sort(parts).searchsorted(middles), prepend=-1))
     slope, area, length = (
         np.add.reduceat(a, firsts) for a in (slopes, areas, feasible.durations[:, None])
     )
-    share = (slope * area / length).sum() / ((slopes * moves).sum() or 1.0)
-    return np.bincount(owner, gains, grid.shape[0]), float(share)
+    share = (slope * area / length).sum() / (linear.sum() or 1.0)
+    return np.bincount(owner, gains, grid.shape[0]), off_bounds, float(share)
 
 
 def _finer_durations(
@@ -97,12 +127,12 @@ def refine(
         durations, fallen = optimiser.feasible.durations, first[1].path.cost - path.cost
         zero = resolution(optimiser.scale.problem, line, path)
         scale = max(optimiser.scale(path.cost), zero / GRID_ERROR)
-        gains, share = _possible_gains(solved, scale)
+        gains, off_bounds, share = _possible_gains(solved, scale)
         error, allowed = gains.sum(), GRID_ERROR * scale
         # The bound is far too high on a singular arc. A refinement that could have won
-        # most of it, and won little, shows that.
+        # most of it, and won little, shows that, but excuses no control on a bound.
         if within_reach and share > 0.5 and gained <= 0.2 * allowed:
-            error = min(error, gained / 2)
+            error = min(error, gained / 2 + off_bounds)
         if fallen + error <= 0.97 * allowed:
             return first
         # Go on while it is still open whether the first grid would do.
