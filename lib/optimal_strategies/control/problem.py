@@ -401,6 +401,9 @@ class Problem(Frozen):
         graph = self._flow.graph
         return graph.nodes[graph.outputs[self.state_layout.size]] != ("constant", 0)
 
+    def _has_cost(self) -> bool:
+        return self._has_running_cost() or self._cost.graph.nodes != (("constant", 0),)
+
     def _uses(self, function: Function, name: str) -> bool:
         return not function.inputs_read.isdisjoint(self.input_layout.slots(name))
 

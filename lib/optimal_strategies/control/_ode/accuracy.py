@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,6 +40,11 @@ def _without_pulses(
     )
 
 
+def _pattern(size: int) -> Array:
+    """Weights that no symmetry of a model cancels."""
+    return np.sin(1.0 + np.arange(size) ** 2)
+
+
 def resolution(problem: Problem, line: Timeline, path: Path) -> float:
     """The size below which a cost counts as zero, and has no relative accuracy.
 
@@ -50,7 +55,7 @@ def resolution(problem: Problem, line: Timeline, path: Path) -> float:
     """
     flow, final, n = problem._flow, problem._cost, problem._flow.size
     x, lengths = path.states, np.diff(path.times)
-    pattern = np.sin(1.0 + np.arange(n + len(line.slots)) ** 2)
+    pattern = _pattern(n + len(line.slots))
     shift = 1e-4 * np.abs(x).max(axis=0) * pattern[:n] * (np.arange(n) < n - 2)
     nudge = 1e-4 * np.abs(line.table).max(axis=0) * pattern[n:]
     terms = []
@@ -69,49 +74,79 @@ def resolution(problem: Problem, line: Timeline, path: Path) -> float:
         )
 
 
+def _rounding(problem: Problem, line: Timeline, path: Path) -> float:
+    """How much the final cost moves with the last two digits of the state."""
+    ends = path.states[-1] * (1 + np.outer([0, 1e-14], _pattern(problem._flow.size)))
+    costs = line.apply(problem._cost.forward(), ends, path.intervals[[-1, -1]])[:, 0]
+    return float(np.nan_to_num(abs(costs[1] - costs[0]), posinf=0.0))
+
+
+def _state_sizes(path: Path) -> Array:
+    """The largest size of each entry. A tiny one may be noise, unless it has grown."""
+    start, sizes = np.abs(path.states[0, :-2]), np.abs(path.states[:, :-2]).max(axis=0)
+    return sizes + 1e-6 * sizes.max() * ((start == 0) | (sizes < 1e3 * start))
+
+
 def checked_path(
     integrator: Integrator,
     line: Timeline,
     tol: float,
     scale: Callable[[float], float] = abs,
-    rough: float | None = None,
+    rough: Any = None,
 ) -> tuple[Timeline, Path]:
     """A path whose cost is true to `ACCURACY` times its `scale`, and its timeline.
 
     The cost is compared with a `rough` one. If they differ, as when an instability or a
     penalty magnifies the error of the steps, all steps are halved until two costs
-    agree. A `tol` above 10⁻⁸ asks for no such accuracy.
+    agree. Where there is no cost, the final state is judged instead. A `tol` above 10⁻⁸
+    asks for no such accuracy.
     """
     problem = integrator.problem
     if integrator.exact:
         path = integrator.integrate(line, tol)
         integrator.check(line)
         return line, path
+    by_state = rough is None and not problem._has_cost()
+
+    def result(path: Path) -> Any:
+        return path.states[-1, :-2].copy() if by_state else path.cost
+
+    def is_small(error: Any, share: float) -> bool:
+        if by_state:
+            return bool((error <= share * _state_sizes(path)).all())
+        return bool(error <= share * scale(path.cost))
+
     line = resolve_forcing(problem._flow, line)
     if rough is None and tol <= 1e-8:
         try:
-            rough = integrator.integrate(line, ROUGH).cost
+            rough = result(integrator.integrate(line, ROUGH))
         except DivergenceError:
             rough = math.inf
     line, path = _without_pulses(integrator, line, tol)
-    if rough is None or abs(path.cost - rough) <= 10 * ACCURACY * scale(path.cost):
+    if rough is None or is_small(abs(result(path) - rough), 10 * ACCURACY):
         return line, path
     error, stalls = math.inf, 0
-    for _ in range(MAX_ROUNDS):
-        before, earlier = path.cost, error
+    for _ in range(2 * MAX_ROUNDS):
+        before, earlier = result(path), error
         line = line.cut(subdivide(path.times[:-1], path.times[1:], 2))
         path = integrator.integrate(line, tol)
-        error = abs(path.cost - before)
-        if error <= ACCURACY * scale(path.cost):
+        change = abs(result(path) - before)
+        error, steps = np.max(change), len(path.intervals)
+        stalls, dear = stalls + (error > earlier / 3), steps > integrator.stride
+        if (
+            is_small(change, ACCURACY)
+            or abs(path.cost) < _rounding(problem, line, path)
+            or ((stalls or dear) and error <= resolution(problem, line, path))
+        ):
             return line, path
-        stalls += error > earlier / 3
-        if stalls and error <= resolution(problem, line, path):
-            return line, path
-        if stalls > 3 or 2 * len(path.intervals) > integrator.most:
+        # Steps that are far too long need several halvings to show any convergence.
+        stuck = dear and stalls > 3 and error > earlier / 2
+        if stuck or 2 * steps > integrator.most:
             break
+    what = "final state" if by_state else f"cost, about {path.cost:.6g},"
     raise ConvergenceError(
-        f"the cost, about {path.cost:.6g}, still moves by {error:.2g} when every step "
-        "is halved: the model is too unstable, or chaotic, for this horizon"
+        f"the {what} still moves by {error:.2g} when every step is halved: the model "
+        "is too unstable, or chaotic, for this horizon"
     )
 
 
@@ -124,15 +159,41 @@ class Adjoint(NamedTuple):
     gradients: Array
 
 
-def _exact_adjoint(problem: Problem, line: Timeline) -> Adjoint:
-    """Leaps have no error, but whoever samples the path must see its two ends: fast
-    modes move the state just after the start, and the costate just before the end."""
-    steps = 2.0 ** np.arange(math.log2(problem.horizon))
-    line = line.cut(np.append(steps, problem.horizon - steps))
+def _adjoint(problem: Problem, line: Timeline, tol: float) -> tuple[Adjoint, Array]:
+    """One pass forwards and back, and the stops that would halve its unstable steps."""
     integrator = Integrator(problem, len(line.table))
-    path = integrator.integrate(line, 0.0)
-    costates, gradients, _ = integrator.differentiate(line, tuple(line.slots.tolist()))
-    return Adjoint(line, path, costates, gradients)
+    path = integrator.integrate(line, tol)
+    *derivatives, stops = integrator.differentiate(line, tuple(line.slots.tolist()))
+    return Adjoint(line, path, *derivatives), stops
+
+
+def _adjoint_errors(
+    problem: Problem, coarse: Adjoint, fine: Adjoint
+) -> tuple[float, Array]:
+    """How far `coarse` is from `fine`, whose steps are its halves, relative to the size
+    of each costate and gradient; and how much of that arises in each step."""
+    flow, (line, path, costates, gradients), x = problem._flow, fine, fine.path.states
+    # At an optimum the terms of a gradient cancel, so they are added with other weights.
+    weights = (costates[1:] * _pattern(flow.size)) * np.diff(path.times)[:, None]
+    middles, slots = (x[1:] + x[:-1]) / 2, tuple(line.slots.tolist())
+    terms = line.hamiltonian(flow, slots, middles, weights, path.intervals)[:, 1:]
+    totals = np.abs(np.vstack([np.nan_to_num(terms, posinf=0, neginf=0), gradients]))
+    largest, totals = np.abs(costates[:, :-2]).max(axis=0), totals.sum(axis=0)
+
+    at_steps = costates[path.step_at(line.edge_at(coarse.path.times)), :-2]
+    of_costates = at_steps - coarse.costates[:, :-2]
+    of_costates /= largest + 1e-3 * largest.max() + 1e-300
+    gaps = -coarse.gradients
+    np.add.at(gaps, coarse.line.interval_at(line.middles), gradients)
+    of_gradients = abs(gaps) / (totals + 1e-3 * totals.max(initial=0) + 1e-300)
+    error = np.max([abs(of_costates).max(), of_gradients.sum(axis=0).max(initial=0)])
+    # Once the final state is right but for rounding, its costate can get no better.
+    if (abs(x[-1] - coarse.path.states[-1]) <= 1e-13 * abs(x).max(axis=0))[:-2].all():
+        error -= 10 * abs(of_costates[-1]).max()
+    local = np.hstack(
+        [abs(np.diff(of_costates, axis=0)), of_gradients[coarse.path.intervals]]
+    )
+    return error, local.max(axis=1)
 
 
 @np.errstate(all="ignore")
@@ -144,12 +205,16 @@ def checked_adjoint(
 ) -> Adjoint:
     """Differentiate along `line`, with steps that are short enough for the costate too.
 
-    Steps are chosen for the state. Where that rests, the costate may change much in one
-    of them. Such steps are cut up, and at last all are halved until that changes
-    nothing. Kinks are shut into very short steps.
+    Steps are chosen for the state. Where that rests, the costate or ∂H/∂u may change
+    much in one of them. So the result is compared with that of halved steps, and those
+    that make the difference are cut up. Kinks are shut into very short steps.
     """
     if counts_steps(problem):
-        return _exact_adjoint(problem, line)
+        # Leaps have no error, but whoever samples the path must see its two ends: fast
+        # modes move the state just after the start, and the costate just before the end.
+        steps = 2.0 ** np.arange(math.log2(problem.horizon))
+        line = line.cut(np.append(steps, problem.horizon - steps))
+        return _adjoint(problem, line, 0.0)[0]
     if event_functions(problem._flow, True):
         integrator = Integrator(problem, len(line.table), keep=False)
         shortest = 10 * costate_tol * problem.horizon
@@ -160,55 +225,33 @@ def checked_adjoint(
             if not len(stops):
                 break
             line = line.cut(stops)
-    # A step's error is about the fifth power of the costate's change, over 3600.
-    limit, edges = 2 * (3600 * costate_tol) ** 0.2, line.edges
-    before: tuple[Array, ...] = ()
-    halved, halvings, moves = False, 0, np.empty(0)
-    for _ in range(3 * MAX_ROUNDS):
-        integrator = Integrator(problem, len(line.table))
-        path = integrator.integrate(line, tol)
-        extended, gradients, stops = integrator.differentiate(
-            line, tuple(line.slots.tolist())
-        )
-        costates = extended[:, :-2]
-        sizes = np.nan_to_num(np.abs(costates), posinf=0.0)
-        largest = sizes.max(axis=0)
-        if not (len(stops) or np.isfinite(costates).all()):
+    error, growth = math.inf, 1.0
+    for _ in range(4 * MAX_ROUNDS):
+        coarse, stops = _adjoint(problem, line, tol)
+        starts, ends = coarse.path.times[:-1], coarse.path.times[1:]
+        if np.isfinite(coarse.costates[:, :-2]).all():
+            halves, earlier = subdivide(starts, ends, 2), error
+            fine, _ = _adjoint(problem, line.cut(halves), tol)
+            error, local = _adjoint_errors(problem, coarse, fine)
+            if error <= max(100 * costate_tol, 1e-8):
+                return coarse
+            if len(stops) < len(starts):  # Most steps are stable.
+                # If cutting the worst steps was no help, the fault is with the state.
+                worst = local > local.max() / 100
+                stops = np.append(stops, subdivide(starts[worst], ends[worst], 4))
+                stalls = not error < 0.75 * earlier and growth < 30
+                stops = np.append(stops, halves if stalls else ())
+                growth *= len(np.union1d(starts, stops)) / len(starts)
+        if not len(stops) or growth > 300 and len(starts) > 2000:
             break
-        floor = 0.1 * largest + 1e-9 * largest.max() + 1e-300
-        scale = np.maximum(sizes[1:], sizes[:-1]) + floor
-        long = (np.abs(np.diff(costates, axis=0)) > limit * scale).any(axis=1)
-        stops = np.append(
-            stops, subdivide(path.times[:-1][long], path.times[1:][long], 4)
-        )
-        places = line.edge_at(edges)
-        at_edges = costates[path.step_at(places)]
-        summary = at_edges[0], at_edges[1:], np.add.reduceat(gradients, places[:-1])
-        allowed = max(100 * costate_tol, 1e-8) * np.array(
-            [largest.max(), largest.max(), np.abs(gradients).sum()]
-        )
-        earlier, moves = moves, np.full(3, math.inf)
-        for k, old in enumerate(before):
-            moves[k] = np.abs(summary[k] - old).max(initial=0)
-        if halvings == 6 and moves[0] < 0.75 * earlier[0]:
-            # Where the drift starts on a root's branch point, as it does for parallel
-            # ReLUs, the first costate is finite but settles only as √(step).
-            allowed[0] = max(allowed[0], 1e-5 * largest.max())
-        agree = bool(((moves <= allowed) & (allowed < math.inf)).all())
-        if agree and halved or not (before or len(stops)):
-            return Adjoint(line, path, extended, gradients)
-        if halved := agree or not len(stops):
-            stops = subdivide(path.times[:-1], path.times[1:], 2)
-            if (halvings := halvings + 1) > 6:
-                break
-        line, before = line.cut(stops), summary
-    raise no_gradient(problem, path)
+        line = line.cut(np.append(starts, stops))
+    raise no_gradient(problem, coarse.path)
 
 
 def no_gradient(problem: Problem, path: Path) -> DivergenceError:
     """The error for a path along which the cost cannot be differentiated."""
     return DivergenceError(
-        "the cost has no finite gradient at this schedule",
+        "the cost has no finite gradient at this schedule that finer steps confirm",
         times=path.times,
         states=shaped(problem, path.states),
     )

@@ -66,7 +66,7 @@ def event_functions(
     nodes, masks = flow.graph.nodes, dependence(flow, unknown)
     chosen = []
     for node in nodes:
-        for kind, places in _events_of(node, nodes):
+        for kind, places in _events_of(node, nodes, masks):
             mask = functools.reduce(int.__or__, (masks[i] for i in places))
             if mask & STATE if of_state else mask == TIME:
                 chosen.append((kind, places, node[0] == "pow" and kind == SATURATING))
@@ -92,13 +92,30 @@ def event_functions(
     return EventFunctions(routine(Graph.of(tape, functions + sizes)), kinds)
 
 
-def _events_of(node: Node, nodes: Sequence[Node]) -> list[tuple[int, Node]]:
+def _has_square(
+    index: int, nodes: Sequence[Node], masks: list[int], depth: int
+) -> bool:
+    """Whether a term of this node is the square of something that varies."""
+    operation, a, b = nodes[index][0], nodes[index][1], nodes[index][-1]
+    if not (depth and masks[index] and operation in ("add", "multiply", "divide")):
+        return False
+    return (operation == "multiply" and a == b) or any(
+        _has_square(i, nodes, masks, depth - 1) for i in (a, b)
+    )
+
+
+def _events_of(
+    node: Node, nodes: Sequence[Node], masks: list[int]
+) -> list[tuple[int, Node]]:
     """The kind of each event function of `node`, and the operands that make it."""
     if node[0] == "pow":
         return [(SATURATING, node[1:]), (DIVISOR, node[1:2])]
     if node[0] == "divide":
-        # Overlaps are normalised by many roots, whose tails no step can miss.
-        return [] if nodes[node[2]][0] == "sqrt" else [(DIVISOR, node[2:])]
+        if nodes[node[2]][0] != "sqrt":
+            return [(DIVISOR, node[2:])]
+        # A distance can dip sharply. The many roots that normalise overlaps do not.
+        radicand = nodes[node[2]][1:]
+        return [(DIVISOR, radicand)] * _has_square(radicand[0], nodes, masks, 4)
     if node[0] in KINDS:
         return [(KINDS[node[0]], node[1:2] if node[0] == "atan2" else node[1:])]
     return []

@@ -82,7 +82,7 @@ class Integrator:
         self.intervals: Any = np.empty(room, np.int64)
         self.methods: Any = np.empty(room, np.int64)
         self.stages = np.empty((depth, 7, flow.width))
-        self.sizes, self.last_row = np.empty(2), np.zeros(problem._cost.width)
+        self.sizes, self.last_row = np.empty(3), np.zeros(problem._cost.width)
         self.count = 0
 
     @property
@@ -106,7 +106,7 @@ class Integrator:
         returns the interval at which it is to be asked again.
         """
         horizon, most = line.edges[-1], min(most, self.most)
-        self.count, self.sizes[:] = 0, (horizon, horizon * (tol > FOURTH_ORDER))
+        self.count, self.sizes[:] = 0, (horizon, horizon * (tol > FOURTH_ORDER), 0)
         reached = 0
         while feedback and reached < len(line.table):
             reached = feedback(reached, self.states[self.count])

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..._autodiff.graph import Graph
 from ..._autodiff.routine import Routine, routine
-from ..._autodiff.tracer import Tape
+from ..._autodiff.tracer import Node, Tape
 from ..._validate import Array
 from ...errors import SolverError
 from .._dependence import STATE, TIME, VARYING_INPUT, dependence
@@ -45,21 +45,59 @@ class _Switches(NamedTuple):
         return np.hsplit(out, [count, 2 * count])
 
 
+def _factors(nodes: Sequence[Node], index: int, depth: int = 6) -> set[int]:
+    """The nodes whose change of sign makes this one vanish."""
+    operation, *operands = nodes[index]
+    if operation == "sqrt" and nodes[operands[0]][0] != "multiply":
+        return set()
+    if not depth or operation not in ("multiply", "divide", "negate", "fabs", "sqrt"):
+        return {index}
+    operands = operands[:1] if operation == "divide" else operands
+    return set().union(*(_factors(nodes, i, depth - 1) for i in set(operands)))
+
+
+def _poles(nodes: Sequence[Node]) -> set[int]:
+    """The nodes at whose change of sign an infinite quotient may leave a finite jump,
+    as in x / |x| or arctan(1 / x)."""
+    divisors, folded, poles = set[int](), set[int](), set[int]()
+    for operation, first, *others in nodes:
+        if operation == "divide":
+            divisors |= _factors(nodes, others[0])
+        elif operation == "fabs" or (
+            operation == "sqrt" and nodes[first][0] == "multiply"
+        ):
+            folded |= _factors(nodes, first)
+        elif operation in ("atan", "tanh", "erf") and nodes[first][0] == "divide":
+            poles |= _factors(nodes, nodes[first][2])
+        elif operation == "atan":
+            poles |= {i for i in _factors(nodes, first) if nodes[i][0] == "tan"}
+    return poles | (divisors & folded)
+
+
 @functools.lru_cache(maxsize=64)
 def _switches(function: Function, slots: tuple[int, ...]) -> _Switches | None:
     graph, masks = function.graph, dependence(function, slots)
-    nodes = [i for i, n in enumerate(graph.nodes) if n[0] in DISCONTINUOUS and masks[i]]
+    poles = _poles(graph.nodes)
+    nodes = [
+        i
+        for i, node in enumerate(graph.nodes)
+        if masks[i] and (node[0] in DISCONTINUOUS or i in poles)
+    ]
     moving = np.array([masks[i] != TIME for i in nodes])
     if not moving.any():
         return None
     tape = Tape()
     values = graph.replay(tape)
-    # The branch cut of an arctangent is where the angle changes sign.
-    sides = [
-        values[i] < 0 if graph.nodes[i][0] == "atan2" else values[i] for i in nodes
-    ]
+    sides, arguments = [], []
+    for i in nodes:
+        operation, *operands = graph.nodes[i]
+        compares = operation in DISCONTINUOUS
+        # The branch cut of an arctangent is where the angle changes sign.
+        sides.append(values[i] if compares and operation != "atan2" else values[i] < 0)
+        arguments.append(
+            values[operands[0]] - values[operands[-1]] if compares else values[i]
+        )
     results = [values[i] for i in graph.outputs[: function.count]]
-    arguments = [values[graph.nodes[i][1]] - values[graph.nodes[i][-1]] for i in nodes]
     return _Switches(
         routine(Graph.of(tape, sides + arguments + results)), nodes, moving
     )
@@ -174,6 +212,8 @@ def _refuse(
     start, end = (part[np.concatenate(found)] for part in (start, end))
     own = np.arange(len(which)), which
     (first, at_start), at_end = read(start), read(end)[1]
+    if not len(which):
+        return
     gaps = []
     for halving in range(1, 51):
         middle = (start + end) / 2
@@ -181,6 +221,10 @@ def _refuse(
         start, end = np.where(same, middle, start), np.where(same, end, middle)
         if halving in (30, 50):
             (left, below), (right, above) = read(start), read(end)
+            # An end that lies on the surface itself may give 0/0.
+            margin = 100 * (end - start)
+            below = np.where(np.isnan(below), read(start - margin)[1], below)
+            above = np.where(np.isnan(above), read(end + margin)[1], above)
             gaps.append(np.abs(above - below))
     # A jump keeps its size as the bracket shrinks, and a steep slope does not.
     jumps = (gaps[1] > gaps[0] / 2) & (gaps[1] > 1e-7 * (abs(at_start) + abs(at_end)))

@@ -18,7 +18,8 @@ from ..._jit import in_place, subroutine
 from ..._validate import Array
 from ..schedule import SAME_TIME
 
-DORMAND_PRINCE, THREE_EIGHTHS = 0, 1
+# `sizes` holds each method's next step, and the largest running cost so far.
+DORMAND_PRINCE, THREE_EIGHTHS, PEAK = range(3)
 STAGES = (6, 4)
 TABLES: Any = np.zeros((2, 7, 6))
 TABLES[DORMAND_PRINCE] = [
@@ -130,9 +131,10 @@ def advance(
             local = 0.0
             for s in range(last + 1):
                 local += _ERRORS[method, s] * stages[s, n + i]
-            size = max(abs(x[i]), abs(stages[last, i])) + floor
+            size = max(sizes[PEAK] if i == n - 2 else abs(x[i]), abs(stages[last, i]))
             finite = math.isfinite(local + stages[last, i])
-            error = max(error, abs(h * local) / (tol * size) if finite else math.inf)
+            local = abs(h * local) / (tol * (size + floor))
+            error = max(error, local if finite else math.inf)
         growth = 0.9 * math.pow(error, -0.25 if cheap else -0.2)
         sizes[method] = max(h * min(max(growth, 0.1), 10.0), 0.0 if cheap else shortest)
         if error > 1:
@@ -143,7 +145,7 @@ def advance(
         if pieces == 1 and not cheap:
             sizes[THREE_EIGHTHS] *= 1.1  # now and then, try the cheaper method again
         intervals[count], methods[count] = interval, method
-        count += 1
+        count, sizes[PEAK] = count + 1, max(sizes[PEAK], abs(stages[last, n - 2]))
         stages[last, n - 1] = end if pieces == 1 else t + h
         for i in range(n):
             states[count, i] = last_row[i] = stages[last, i]

@@ -10,6 +10,7 @@ from ..._autodiff.layout import Layout
 from ..._autodiff.routine import Routine, call, load_row
 from ..._jit import in_place
 from ..._validate import Array
+from .._model import Function
 from ..constraints import SLACK, Control
 from ..schedule import SAME_TIME, Schedule
 
@@ -57,6 +58,21 @@ class Timeline(NamedTuple):
         out = np.empty((len(rows), len(routine.graph.outputs)))
         routine.count(len(rows))
         _apply(routine.address, *self[1:], intervals, np.ascontiguousarray(rows), out)
+        return out
+
+    def hamiltonian(
+        self,
+        flow: Function,
+        slots: tuple[int, ...],
+        states: Array,
+        costates: Array,
+        intervals: Any,
+    ) -> Array:
+        """Rows of H = λ·f, and then its derivatives in the inputs in `slots`."""
+        rates = self.apply(flow.forward(), states, intervals)
+        rows = np.hstack([states, rates, costates])
+        out = self.apply(flow.backward(slots), rows, intervals)[:, flow.size - 1 :]
+        out[:, 0] = np.einsum("ki,ki->k", costates, rates[:, : flow.size])
         return out
 
 

@@ -36,18 +36,22 @@ MAX_ZOOMS, MAX_CELLS = 8, 10**6
 Solved = tuple[Optimiser, Confirmed]
 
 
-def _unseen_gains(feasible: FeasibleSet, vector: Array, switching: Array) -> Array:
-    """What each cell could gain if the `switching` function changes sign inside it.
+def _unseen_gains(feasible: FeasibleSet, vector: Array, gradient: Array) -> Array:
+    """What each cell could gain if the switching function changes sign inside it.
 
     Only its mean is known, and it is taken to stray from that at the steeper of the
-    slopes to the neighbouring cells. That matters where `vector` lies on a bound.
+    slopes to the neighbouring cells. That matters where `vector` lies on a bound, and
+    in the cell where a budget runs out.
     """
+    vertex, prices = feasible.vertex(gradient, vector)
+    switching = (gradient / feasible.weight - prices).reshape(feasible.shape)
     h = feasible.durations[:, None]
     slopes = np.abs(np.diff(switching, axis=0)) / ((h[1:] + h[:-1]) / 2)
     slopes = np.pad(slopes, [(1, 1), (0, 0)])
     beyond = np.maximum(h * np.maximum(slopes[1:], slopes[:-1]) - abs(switching), 0.0)
     low, high = feasible.box(vector)
-    reach = (high - low) * ((vector == low) | (vector == high))
+    last = (low < vertex) & (vertex < high)
+    reach = (high - low) * ((vector == low) | (vector == high) | last)
     return (h * beyond * reach.reshape(feasible.shape)).sum(axis=1)
 
 
@@ -75,17 +79,15 @@ def _possible_gains(solved: Solved, scale: float) -> tuple[Any, float, float]:
         if not math.isfinite(end.cost):
             return np.full(grid.shape[0], math.inf), math.inf, 1.0
         changes, gradient = H.terms(end.vector)
-        # What a budget spends in one interval it must save in another, at this price.
-        prices = feasible.vertex(gradient, end.vector)[1]
-        switching = (gradient / feasible.weight - prices).reshape(feasible.shape)
-        unseen = _unseen_gains(feasible, end.vector, switching)
+        unseen = _unseen_gains(feasible, end.vector, gradient)
         wide = (unseen > slight / max(np.count_nonzero(unseen), 1)).nonzero()[0]
         inner = whole(subdivide(mesh[wide], mesh[wide + 1], 2 * PARTS))
         stops = merged_times([mesh, inner], problem.horizon)
         if unseen.sum() <= slight or not len(mesh) < len(stops) <= MAX_CELLS:
             break
     areas = ((end.vector - vector) * feasible.weight).reshape(feasible.shape)
-    prices = prices.reshape(feasible.shape)
+    # What a budget spends in one interval it must save in another, at this price.
+    prices = feasible.vertex(gradient, end.vector)[1].reshape(feasible.shape)
     gains = np.maximum((prices * areas).sum(axis=1) - changes, 0.0)
     gains *= -end.cost / (gains.sum() or 1.0)
 

@@ -38,10 +38,7 @@ class Hamiltonian:
         flow, (intervals, columns) = self.feasible.problem._flow, self.feasible.shape
         line, pieces = self.line, np.arange(len(self.owner))
         line.table[:, :columns] = vector.reshape(-1, columns)[self.owner]
-        rates = line.apply(flow.forward(), self.states, pieces)
-        rows = np.hstack([self.states, rates, self.weights])
-        out = line.apply(flow.backward(self.slots), rows, pieces)[:, flow.size - 1 :]
-        out[:, 0] = np.einsum("ki,ki->k", self.weights, rates[:, : flow.size])
+        out = line.hamiltonian(flow, self.slots, self.states, self.weights, pieces)
         out = np.add.reduceat(out, self.owner.searchsorted(np.arange(intervals)))
         linear = (self.correction * vector).reshape(-1, columns).sum(axis=1)
         return out[:, 0] + linear - self.level, out[:, 1:].ravel() + self.correction
