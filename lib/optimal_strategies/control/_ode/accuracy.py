@@ -49,9 +49,9 @@ def resolution(problem: Problem, line: Timeline, path: Path) -> float:
     """The size below which a cost counts as zero, and has no relative accuracy.
 
     It is the second-order cost of missing by 10⁻⁸ of each state's and input's largest
-    size, plus the first-order cost of missing by 10⁻¹³, plus 10⁻⁸ of what cancels in
-    the integral of the running cost. Only the cost functions are moved, and not the
-    dynamics, so an instability cannot inflate it.
+    size, plus the first-order cost of missing by 10⁻¹³, or by 10⁻¹¹ for each swing of an
+    oscillating state, plus 10⁻⁸ of what cancels in the integral of the running cost.
+    Only the cost functions are moved, so an instability cannot inflate it.
     """
     flow, final, n = problem._flow, problem._cost, problem._flow.size
     x, lengths = path.states, np.diff(path.times)
@@ -66,7 +66,10 @@ def resolution(problem: Problem, line: Timeline, path: Path) -> float:
         terms.append(np.append(running * lengths, end))
     below, here, above = terms
     with np.errstate(all="ignore"):
-        parts = 1e-8 * abs(above - 2 * here + below) + 1e-9 * abs(above - below)
+        travel = abs(np.diff(x, axis=0)).sum(axis=0) - abs(x[-1] - x[0])
+        swings = np.nan_to_num(travel / abs(x).max(axis=0))[:-2].max()
+        parts = 1e-8 * abs(above - 2 * here + below)
+        parts += 1e-9 * (1 + 100 * max(swings - 1, 0)) * abs(above - below)
         cancelled = abs(here[:-1]).sum() - abs(here[:-1].sum())
         return float(
             np.nan_to_num(parts + 1e-14 * abs(here), posinf=0.0).sum()
@@ -132,16 +135,16 @@ def checked_path(
         path = integrator.integrate(line, tol)
         change = abs(result(path) - before)
         error, steps = np.max(change), len(path.intervals)
-        stalls, dear = stalls + (error > earlier / 3), steps > integrator.stride
-        if (
-            is_small(change, ACCURACY)
-            or abs(path.cost) < _rounding(problem, line, path)
-            or ((stalls or dear) and error <= resolution(problem, line, path))
+        if is_small(change, ACCURACY) or abs(path.cost) < _rounding(
+            problem, line, path
         ):
             return line, path
-        # Steps that are far too long need several halvings to show any convergence.
-        stuck = dear and stalls > 3 and error > earlier / 2
-        if stuck or 2 * steps > integrator.most:
+        # While steps are cheap, halving goes on: far too long ones converge only late.
+        stalls, dear = stalls + (error > earlier / 3), steps > integrator.stride
+        noise = error if stalls else error + abs(path.cost)
+        if (stalls or dear) and noise <= resolution(problem, line, path):
+            return line, path
+        if (dear and stalls > 3 and error > earlier / 2) or 2 * steps > integrator.most:
             break
     what = "final state" if by_state else f"cost, about {path.cost:.6g},"
     raise ConvergenceError(

@@ -18,7 +18,7 @@ from ..._jit import in_place, subroutine
 from ..._validate import Array
 from ..schedule import SAME_TIME
 
-# `sizes` holds each method's next step, and the largest running cost so far.
+# `sizes` holds each method's next step, and the largest entry so far.
 DORMAND_PRINCE, THREE_EIGHTHS, PEAK = range(3)
 STAGES = (6, 4)
 TABLES: Any = np.zeros((2, 7, 6))
@@ -131,10 +131,12 @@ def advance(
             local = 0.0
             for s in range(last + 1):
                 local += _ERRORS[method, s] * stages[s, n + i]
-            size = max(sizes[PEAK] if i == n - 2 else abs(x[i]), abs(stages[last, i]))
+            size = max(abs(x[i]), abs(stages[last, i])) + floor
+            # No shorter step helps an entry that passes zero within the blur of time.
+            blur = SAME_TIME * t * abs(stages[last, n + i] - stages[0, n + i])
+            allowed = tol * size + min(blur, tol * sizes[PEAK])
             finite = math.isfinite(local + stages[last, i])
-            local = abs(h * local) / (tol * (size + floor))
-            error = max(error, local if finite else math.inf)
+            error = max(error, abs(h * local) / allowed if finite else math.inf)
         growth = 0.9 * math.pow(error, -0.25 if cheap else -0.2)
         sizes[method] = max(h * min(max(growth, 0.1), 10.0), 0.0 if cheap else shortest)
         if error > 1:
@@ -145,7 +147,7 @@ def advance(
         if pieces == 1 and not cheap:
             sizes[THREE_EIGHTHS] *= 1.1  # now and then, try the cheaper method again
         intervals[count], methods[count] = interval, method
-        count, sizes[PEAK] = count + 1, max(sizes[PEAK], abs(stages[last, n - 2]))
+        count, sizes[PEAK] = count + 1, max(sizes[PEAK], largest, abs(x[n - 2]))
         stages[last, n - 1] = end if pieces == 1 else t + h
         for i in range(n):
             states[count, i] = last_row[i] = stages[last, i]
