@@ -99,7 +99,7 @@ def _part(
     nodes = graph.nodes
     lines: list[str] = []
     names: dict[int, str] = {}
-    declared = {"llvm.sqrt.f64": 1, "llvm.fabs.f64": 1}
+    called: dict[str, str] = {}
 
     def pointer(array: str, offset: int) -> str:
         name = f"%p{len(lines)}"
@@ -133,19 +133,19 @@ def _part(
             if operation in INSTRUCTIONS:
                 lines.append(INSTRUCTIONS[operation].format(*given, y=y))
             else:
-                declared[operation] = len(given)
+                called[operation] = ", ".join(["double"] * len(given))
                 listed = ", ".join(f"double {name}" for name in given)
-                lines.append(f"{y} = call double @{operation}({listed})")
+                lines.append(f"{y} = call double %{operation}({listed})")
         for place in stores.get(index, ()):
             lines.append(f"store double {value(index)}, double* {pointer(*place)}")
     return "\n".join(
         [
             f"define void {signature} nounwind {{",
+            # The quick back end is twice as quick if it calls through a register.
+            *(f"%{f} = freeze double ({kinds})* @{f}" for f, kinds in called.items()),
             *lines,
             "ret void\n}",
-            *(
-                f"declare double @{name}({', '.join(['double'] * count)}) nounwind"
-                for name, count in declared.items()
-            ),
+            *(f"declare double @{f}({kinds}) nounwind" for f, kinds in called.items()),
+            *(f"declare double @llvm.{f}.f64(double)" for f in ("sqrt", "fabs")),
         ]
     )
