@@ -114,6 +114,22 @@ def test_a_graph_compiled_in_parts_has_the_same_values_and_slopes():
     assert slopes == pytest.approx(np.cos(gaps).sum(1) - 2 * np.cos(gaps).sum(0))
 
 
+EXTREMES = {
+    "logaddexp": lambda x: np.logaddexp(np.log(x[0]), np.log(x[1])),
+    "interp": lambda x: np.interp(1 / x[0], [-1, 0, 2], [1, 3, -2]),
+    "heaviside": lambda x: np.heaviside(1 / x[0], 0.5),
+    "rel_entr": lambda x: special.rel_entr(x[0], x[1]),
+    "beta": lambda x: special.beta(x[0] + 800, x[1] - 0.5),
+}
+
+
+@pytest.mark.parametrize("function", EXTREMES.values(), ids=EXTREMES)
+def test_an_infinite_or_huge_step_on_the_way_leaves_the_value_of_numpy(function):
+    with np.errstate(all="ignore"):
+        expected = function(np.zeros(2))
+    assert run(graph_of(function, 2), [0, 0])[0] == pytest.approx(expected, rel=1e-10)
+
+
 FORMS = """
 {}+{} {}-{} {}*{} {}/{} {}**2 {}**1.5 abs({})**{} {}%0.7 0*{} np.sqrt({}) np.log({})
 np.exp(-{}**2) np.sin({}) np.tanh({}) np.arcsin({}) np.arctan2({},{}) np.hypot({},{})

@@ -78,6 +78,13 @@ class Graph:
         scalars = self.replay(tape, known)
         return [scalars[index] for index in self.outputs]
 
+    def joined(self, other: "Graph") -> "Graph":
+        """The outputs of this graph and then the `other`'s, with shared nodes once."""
+        known, places = dict(zip(self.nodes, itertools.count())), list[int]()
+        for node in other.nodes:
+            places.append(known.setdefault(renumbered(node, places), len(known)))
+        return Graph(tuple(known), (*self.outputs, *(places[i] for i in other.outputs)))
+
     def fixed_arguments(self) -> set[int]:
         """The entries of the fixed vector that the results depend on."""
         return {n[2] for n in self.nodes if n[0] == "argument" and n[1] == 1}

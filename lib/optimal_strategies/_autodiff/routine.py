@@ -25,6 +25,7 @@ LONG_GRAPH = 12_000
 
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
+_TARGET = llvm.Target.from_triple(llvm.get_process_triple())
 _HOST = {
     "cpu": llvm.get_host_cpu_name(),
     "features": llvm.get_host_cpu_features().flatten(),
@@ -44,8 +45,7 @@ class MachineCode:
                 f"the model, or its derivative, takes {len(graph.nodes):,} operations; "
                 f"the limit is {MAX_OPERATIONS:,}"
             )
-        target = llvm.Target.from_triple(llvm.get_process_triple())
-        machine = target.create_target_machine(**_HOST, opt=int(not quick), jit=True)
+        machine = _TARGET.create_target_machine(**_HOST, opt=int(not quick), jit=True)
         context = llvm.create_context()
         parts = (
             llvm.parse_assembly(

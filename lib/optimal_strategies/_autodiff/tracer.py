@@ -181,6 +181,9 @@ def _logical(rule: Callable[[Any, Any], Any]) -> Any:
 
 def _array_ufunc(_: Any, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
     """Apply `ufunc`, or its `method` such as reduce, to traced and plain `inputs`."""
+    single = all(type(x) is Scalar or isinstance(x, float) for x in inputs)
+    if single and method == "__call__" and not options and ufunc.__name__ in PRIMITIVES:
+        return _entry(ufunc, *inputs)  # by far the commonest call
     out = options.pop("out", [None])[0]
     for name in ("dtype", "casting", "subok", "order"):
         options.pop(name, None)
@@ -220,18 +223,16 @@ def _loop(ufunc: Any) -> Any:
         return ufunc
     if name not in UFUNCS and name not in PRIMITIVES:
         raise _no_rule(name)
-    rule = _rule(name)
+    return np.frompyfunc(functools.partial(_entry, ufunc), ufunc.nin, 1, identity=None)
 
-    def entry(*values: Any) -> Any:
-        for value in values:
-            if isinstance(value, Scalar):
-                lift = value.tape.lift
-                return rule(*[x if isinstance(x, Scalar) else lift(x) for x in values])
-        return ufunc(
-            *[x if isinstance(x, bool | np.bool_) else float(x) for x in values]
-        )
 
-    return np.frompyfunc(entry, ufunc.nin, 1, identity=None)
+def _entry(ufunc: Any, *values: Any) -> Any:
+    """`ufunc` of single values."""
+    for value in values:
+        if isinstance(value, Scalar):
+            rule, lift = _rule(ufunc.__name__), value.tape.lift
+            return rule(*[x if isinstance(x, Scalar) else lift(x) for x in values])
+    return ufunc(*[x if isinstance(x, bool | np.bool_) else float(x) for x in values])
 
 
 def _rule(name: str) -> Callable[..., Any]:

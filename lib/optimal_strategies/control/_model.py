@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -26,13 +27,13 @@ class Function:
     """A traced function of the extended state and the inputs.
 
     The extended state is the flat state, then the running cost so far, then the time.
-    After the `count` results proper, the graph returns the values that are slow to
-    work out, for its reverse to reuse.
+    After the `count` results of this `shape`, and any further outputs, the graph
+    returns the values that are slow to work out, for its reverse to reuse.
     """
 
     def __init__(self, graph: Graph, size: int, shape: Shape) -> None:
         slow = [i for i, node in enumerate(graph.nodes) if node[0] not in _QUICK]
-        self.size, self.shape, self.count = size, shape, len(graph.outputs)
+        self.size, self.shape, self.count = size, shape, math.prod(shape)
         self.graph = Graph(graph.nodes, (*graph.outputs, *slow))
         self.inputs_read = graph.fixed_arguments()
         # The length of a row of arguments, outputs and weights.
@@ -126,19 +127,19 @@ class Recorder:
     def flow(self, drift: Any, running_cost: Any) -> Function:
         """The rate of the extended state. `drift` may be an earlier flow."""
         if isinstance(drift, Function):
-            rates = drift.graph
+            tape, count = Tape(), self.states.size
+            scalars = drift.graph.replay(tape)
+            rates = Graph.of(tape, [scalars[i] for i in drift.graph.outputs[:count]])
         else:
             rates = self._trace("drift", drift, self.states)[0]
-        running = self._number("running_cost", running_cost)
-        tape = Tape()
-        results = []
-        for graph, count in ((rates, self.states.size), (running, 1)):
-            scalars = graph.replay(tape)
-            results += [scalars[i] for i in graph.outputs[:count]]
-        return Function(Graph.of(tape, [*results, 1.0]), self.size, (self.size,))
+        graph = rates.joined(self._number("running_cost", running_cost))
+        return Function(graph.joined(Graph.of(Tape(), [1.0])), self.size, (self.size,))
 
-    def cost(self, function: Any) -> Function:
-        """The final cost; None stands for zero."""
+    def cost(self, function: Any, observables: Mapping[str, Any]) -> Function:
+        """The final cost; None stands for zero. It may be one of the `observables`."""
+        for name, observable in observables.items():
+            if observable is function and not self.known[name].shape:
+                return self.known[name]
         return Function(self._number("cost", function), self.size, ())
 
     def add_observables(self, functions: Any) -> None:

@@ -132,7 +132,7 @@ class Problem(Frozen):
         vars(self).update(
             _recorder=recorder,
             _flow=recorder.flow(drift, running_cost),
-            _cost=recorder.cost(cost),
+            _cost=recorder.cost(cost, observables),
             _constraints=_without_none(recorder.constraints(constraints)),
         )
         functions = {"drift": drift, "cost": cost, "running_cost": running_cost}
@@ -222,7 +222,7 @@ class Problem(Frozen):
         constraints = changes.get("constraints", {})
         recorder.add_observables(observables)
         if "cost" in changes:
-            fields["_cost"] = recorder.cost(changes["cost"])
+            fields["_cost"] = recorder.cost(changes["cost"], observables)
         if "running_cost" in changes:
             fields["_flow"] = recorder.flow(self._flow, changes["running_cost"])
         traced = recorder.constraints(constraints)

@@ -49,8 +49,8 @@ def resolution(problem: Problem, line: Timeline, path: Path) -> float:
     """The size below which a cost counts as zero, and has no relative accuracy.
 
     It is the second-order cost of missing by 10⁻⁸ of each state's and input's largest
-    size, plus the first-order cost of missing by 10⁻¹³, or by 10⁻¹¹ for each swing of an
-    oscillating state, plus 10⁻⁸ of what cancels in the integral of the running cost.
+    size, plus the first-order cost of missing by 10⁻¹³, or by 10⁻¹¹ for each swing of
+    an oscillating state, plus 10⁻⁸ of what cancels in the integral of the running cost.
     Only the cost functions are moved, so an instability cannot inflate it.
     """
     flow, final, n = problem._flow, problem._cost, problem._flow.size
@@ -176,7 +176,7 @@ def _adjoint_errors(
     """How far `coarse` is from `fine`, whose steps are its halves, relative to the size
     of each costate and gradient; and how much of that arises in each step."""
     flow, (line, path, costates, gradients), x = problem._flow, fine, fine.path.states
-    # At an optimum the terms of a gradient cancel, so they are added with other weights.
+    # At an optimum the terms of a gradient cancel, so other weights show its size.
     weights = (costates[1:] * _pattern(flow.size)) * np.diff(path.times)[:, None]
     middles, slots = (x[1:] + x[:-1]) / 2, tuple(line.slots.tolist())
     terms = line.hamiltonian(flow, slots, middles, weights, path.intervals)[:, 1:]
@@ -214,7 +214,7 @@ def checked_adjoint(
     """
     if counts_steps(problem):
         # Leaps have no error, but whoever samples the path must see its two ends: fast
-        # modes move the state just after the start, and the costate just before the end.
+        # modes move the state at the very start, and the costate at the very end.
         steps = 2.0 ** np.arange(math.log2(problem.horizon))
         line = line.cut(np.append(steps, problem.horizon - steps))
         return _adjoint(problem, line, 0.0)[0]

@@ -49,7 +49,8 @@ class EventFunctions(NamedTuple):
     def side(self, values: Array) -> Array:
         """A label that changes where an event occurs."""
         signs = np.sign(values) * (self.kinds == SWITCH)
-        return np.nan_to_num(np.where(self.kinds == FLOOR, np.floor(values), signs))
+        sides = np.where(self.kinds == FLOOR, np.floor(values), signs)
+        return np.where(np.isnan(sides), 0.0, sides)
 
     def progress(self, values: Array) -> Array:
         """The values on a scale on which a step should cover at most one unit."""
@@ -144,28 +145,28 @@ def _scan(
                 f"the model varies too fast near t = {start[0]:.6g} to be followed "
                 "over this horizon"
             )
-        times = start[:, None] + (end - start)[:, None] * NODES
-        rows = sample(interval.repeat(5), times.ravel()).reshape(-1, 5, 2, count)
-        values, noise = rows[:, :, 0], 1e-13 * rows[:, :, 1].max(axis=1)
-        slopes = np.diff(values, axis=1)
-        bend = np.abs(np.diff(slopes, axis=1)).max(axis=1)
-        low, high = values.min(axis=1) - bend, values.max(axis=1) + bend
-        real = high - low > 10 * noise
+        times = start + (end - start) * NODES[:, None]
+        rows = sample(np.tile(interval, 5), times.ravel()).reshape(5, -1, 2, count)
+        values, sizes = rows.transpose(2, 0, 1, 3).copy()
+        slopes, least, most = np.diff(values, axis=0), values.min(0), values.max(0)
+        bend = np.abs(np.diff(slopes, axis=0)).max(axis=0)
+        low, high = least - bend, most + bend
+        real = high - low > 1e-12 * sizes.max(axis=0)
         fast = np.abs(events.progress(high) - events.progress(low)) > 1
         # A divisor matters where it dips towards zero, and not where it crosses.
-        one_sign = (values > 0).all(axis=1) | (values < 0).all(axis=1)
-        fast = np.where(kinds == DIVISOR, one_sign & (fast | (low * high <= 0)), fast)
+        dips = ((least > 0) | (most < 0)) & (fast | (low * high <= 0))
+        fast = np.where(kinds == DIVISOR, dips, fast)
         hidden = events.side(low) != events.side(high)
-        flips = np.diff(events.side(values), axis=1) != 0
+        flips = np.diff(events.side(values), axis=0) != 0
         # A function that is seen to cross, and is monotonic, crosses only once.
-        hidden &= (np.abs(slopes).min(axis=1) <= bend) | ~flips.any(axis=1)
+        hidden &= (np.abs(slopes).min(axis=0) <= bend) | ~flips.any(axis=0)
         split = ((fast | hidden) & real).any(axis=1)
         split &= end - start > SAME_TIME * (end + 1e-6 * ends[-1])
 
-        middle = times[:, 2]
+        middle = times[2]
         cuts.append(middle[split & (fast & real & (kinds > FLOOR)).any(axis=1)])
-        cell, k, function = np.nonzero(flips & (real & ~split[:, None])[:, None])
-        brackets.append((interval[cell], function, times[cell, k], times[cell, k + 1]))
+        k, cell, function = np.nonzero(flips & real & ~split[:, None])
+        brackets.append((interval[cell], function, times[k, cell], times[k + 1, cell]))
         if split.any():
             halves = (interval, interval), (start, middle), (middle, end)
             waiting.append(tuple(np.append(a[split], b[split]) for a, b in halves))
@@ -183,6 +184,8 @@ def _inside(edges: Array) -> tuple[Array, Array]:
 def _bisect(events: EventFunctions, sample: Sampler, brackets: list[Any]) -> Array:
     """The time of the event in each bracket."""
     interval, function, start, end = brackets
+    if not len(end):
+        return end
 
     def side(times: Array) -> Array:
         values = sample(interval, times)[:, : len(events.kinds)]

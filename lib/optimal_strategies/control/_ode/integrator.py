@@ -89,7 +89,7 @@ class Integrator:
     def path(self) -> Path:
         """The latest path, as far as it went."""
         count, n = self.count, self.states.shape[1]
-        cost = float(self.last_row[n] + self.last_row[n - 2])
+        cost = self.last_row.item(n) + self.last_row.item(n - 2)
         steps = self.intervals[:count], self.methods[:count]
         return Path(self.states[: count + 1], *steps, cost)
 
@@ -173,7 +173,7 @@ class Integrator:
             )  # fmt: skip
             adjoint.count(6 * (stop - first))
             stop, terminal = first, 0
-        if not unstable.any():
+        if not np.count_nonzero(unstable):
             return costates, gradients, np.empty(0)
         # Before an overflow nothing is known, so all steps there are halved too.
         unstable |= ~np.isfinite(costates[:-1, :-2]).all(axis=1)

@@ -42,16 +42,24 @@ class _Switches(NamedTuple):
         n, count = points.shape[1] - len(line.slots), len(self.nodes)
         moved = line._replace(table=np.ascontiguousarray(points[:, n:]))
         out = moved.apply(self.routine, points[:, :n], np.arange(len(points)))
-        return np.hsplit(out, [count, 2 * count])
+        return [out[:, :count], out[:, count : 2 * count], out[:, 2 * count :]]
+
+
+def _is_magnitude(nodes: Sequence[Node], index: int) -> bool:
+    """Whether this node is |g|, or the root of g²."""
+    operation, operand = nodes[index][:2]
+    if operation == "sqrt":
+        return nodes[operand] == ("multiply", *nodes[operand][-1:] * 2)
+    return operation == "fabs"
 
 
 def _factors(nodes: Sequence[Node], index: int, depth: int = 6) -> set[int]:
     """The nodes whose change of sign makes this one vanish."""
     operation, *operands = nodes[index]
-    if operation == "sqrt" and nodes[operands[0]][0] != "multiply":
-        return set()
-    if not depth or operation not in ("multiply", "divide", "negate", "fabs", "sqrt"):
-        return {index}
+    if not depth or not (
+        operation in ("multiply", "divide", "negate") or _is_magnitude(nodes, index)
+    ):
+        return set() if operation == "sqrt" else {index}
     operands = operands[:1] if operation == "divide" else operands
     return set().union(*(_factors(nodes, i, depth - 1) for i in set(operands)))
 
@@ -59,19 +67,16 @@ def _factors(nodes: Sequence[Node], index: int, depth: int = 6) -> set[int]:
 def _poles(nodes: Sequence[Node]) -> set[int]:
     """The nodes at whose change of sign an infinite quotient may leave a finite jump,
     as in x / |x| or arctan(1 / x)."""
-    divisors, folded, poles = set[int](), set[int](), set[int]()
-    for operation, first, *others in nodes:
-        if operation == "divide":
-            divisors |= _factors(nodes, others[0])
-        elif operation == "fabs" or (
-            operation == "sqrt" and nodes[first][0] == "multiply"
-        ):
+    folded, poles = set[int](), set[int]()
+    for index, (operation, first, *_) in enumerate(nodes):
+        if _is_magnitude(nodes, index):
             folded |= _factors(nodes, first)
         elif operation in ("atan", "tanh", "erf") and nodes[first][0] == "divide":
             poles |= _factors(nodes, nodes[first][2])
         elif operation == "atan":
             poles |= {i for i in _factors(nodes, first) if nodes[i][0] == "tan"}
-    return poles | (divisors & folded)
+    divisors = {node[2] for node in nodes if folded and node[0] == "divide"}
+    return poles.union(*(_factors(nodes, index) & folded for index in divisors))
 
 
 @functools.lru_cache(maxsize=64)

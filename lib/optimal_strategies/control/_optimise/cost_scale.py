@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from ..._autodiff.graph import Graph
-from ..._autodiff.routine import Routine, routine
 from ..._autodiff.tracer import Tape
 from ..._validate import Array
 from .._dependence import dependence
@@ -21,8 +20,9 @@ from ..problem import Problem
 @functools.lru_cache(maxsize=64)
 def _without_constants(
     function: Function, result: int, slots: tuple[int, ...]
-) -> tuple[Function, Routine | None]:
-    """`function` less the constant terms of one `result`, and a routine for those.
+) -> tuple[Function, int]:
+    """`function` with the constant terms of one `result` as further outputs instead,
+    and the number of those.
 
     The result is expanded as a weighted sum of nodes, going back through additions and
     through products with constants. The inputs in `slots` are not constant.
@@ -34,7 +34,7 @@ def _without_constants(
             for operand, power, factor in _terms(graph.nodes[index], varies):
                 paths.setdefault(operand, []).append((index, power, factor))
     if all(varies[i] or graph.nodes[i] == ("constant", 0) for i in paths):
-        return function, None
+        return function, 0
 
     tape = Tape()
     values = graph.replay(tape)
@@ -54,8 +54,8 @@ def _without_constants(
             rest += weight * values[index]
     results = [values[i] for i in graph.outputs[: function.count]]
     results[result] = rest
-    stripped = Function(Graph.of(tape, results), function.size, function.shape)
-    return stripped, routine(Graph.of(tape, constants))
+    graph = Graph.of(tape, results + constants)
+    return Function(graph, function.size, function.shape), len(constants)
 
 
 def _terms(node: tuple[Any, ...], varies: list[int]) -> list[tuple[Any, ...]]:
@@ -92,8 +92,9 @@ class CostScale:
             function, terms = _without_constants(getattr(problem, name), result, slots)
             vars(self.problem)[name] = function
             if terms:
-                values = line.apply(terms, np.zeros((1, n)), np.zeros(1, np.int64))
-                constants += (length * values[0]).tolist()
+                origin = np.zeros((1, n)), np.zeros(1, np.int64)
+                values = line.apply(function.forward(), *origin)[0, function.count :]
+                constants += (length * values[:terms]).tolist()
         if not math.isfinite(sum(constants)):
             self.problem, constants = problem, []
         self._partial_sums = [0.0]
@@ -117,11 +118,8 @@ def variation(path: Path, costates: Array) -> float:
 
     No constant changes that, even one that is hidden in a state.
     """
-    x = path.states
-    steps = x[1:, -2:] - x[:-1, -2:]
-    running = steps[:, 0] / steps[:, 1]
-    felt = np.abs(costates[:, :-2]).max(axis=0) @ (x.max(axis=0) - x.min(axis=0))[:-2]
-    total = felt + x[-1, -1] * (
-        running.max(initial=-math.inf) - running.min(initial=math.inf)
-    )
+    x, costates = path.states.T.copy(), np.abs(costates.T[:-2], order="C")
+    running = (x[-2, 1:] - x[-2, :-1]) / (x[-1, 1:] - x[-1, :-1])
+    felt = costates.max(axis=1) @ (x.max(axis=1) - x.min(axis=1))[:-2]
+    total = felt + x[-1, -1] * (running.max() - running.min())
     return float(total) if total >= 0 else math.inf

@@ -3,8 +3,8 @@
 Comparing a grid with its halves is not enough: both can miss a boundary layer, or a
 forcing whose period divides them. So H is minimised on a mesh that resolves the state
 and the costate, and every near approach of a switching function to zero. For a convex
-problem, ∫ [H(u) - min H] dt bounds all that any schedule could gain. Intervals that hold
-more than their share of it are cut up.
+problem, ∫ [H(u) - min H] dt bounds all that any schedule could gain. Intervals that
+hold more than their share of it are cut up.
 """
 
 import math

@@ -39,16 +39,16 @@ def _drift(x: Any, S: Any, keep: Any, eta: Any, sigma: Any, activation: str) -> 
     return {"Q": dQ, "M": pull[:, K:]}
 
 
-def _best_rescale(x: Any, S: Any, activation: str) -> Any:
-    """The factor that fits the student's output to the teacher's by least squares."""
-    mean, (K, P) = Averages(overlap_matrix(x["Q"], x["M"], S), activation), x["M"].shape
-    shared = sum(mean.I2(k, K + n) for k in range(K) for n in range(P))
-    return shared / (mean.I2_sum([1.0] * K + [0.0] * P) + TINY)
+def _tested(x: Any, S: Any, rescale: Any, activation: str) -> tuple[Any, Any]:
+    """The factor on the student's output, and the error with it.
 
-
-def _error(x: Any, S: Any, rescale: Any, activation: str) -> Any:
+    If `rescale` is None, the factor fits that output to the teacher's by least squares.
+    """
     mean, (K, P) = Averages(overlap_matrix(x["Q"], x["M"], S), activation), x["M"].shape
-    return mean.I2_sum([rescale] * K + [-1.0] * P) / 2
+    if rescale is None:
+        shared = sum(mean.I2(k, K + n) for k in range(K) for n in range(P))
+        rescale = shared / (mean.I2_sum([1.0] * K + [0.0] * P) + TINY)
+    return rescale, mean.I2_sum([rescale] * K + [-1.0] * P) / 2
 
 
 @functools.lru_cache(maxsize=16)
@@ -59,12 +59,10 @@ def _template(K: int, P: int, fixed_rescale: bool, activation: str) -> Problem:
         return _drift(x, S, keep, eta, sigma, activation)
 
     def best_rescale(x: Any, S: Any) -> Any:
-        return _best_rescale(x, S, activation)
+        return _tested(x, S, None, activation)[0]
 
     def error(x: Any, S: Any, rescale: Any = None) -> Any:
-        return _error(
-            x, S, best_rescale(x, S) if rescale is None else rescale, activation
-        )
+        return _tested(x, S, rescale, activation)[1]
 
     def update(student: Any, teacher: Any, keep: Any, eta: Any, **given: Any) -> Any:
         kept = np.array([control.where(u < keep, 1.0, 0.0) for u in given["uniform"]])

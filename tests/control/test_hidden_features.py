@@ -1,0 +1,96 @@
+"""Features of a model that steps chosen for the state alone would not see."""
+
+import numpy as np
+import pytest
+from scipy.special import expit
+
+from optimal_strategies import control, learning
+from optimal_strategies.control import Bounded, Problem, Schedule
+
+pytestmark = pytest.mark.compiled
+
+
+def gradient(drift, x0, u, horizon=1.0):
+    problem = Problem(drift, lambda x: np.ravel(x)[-1], x0, horizon, {"u": Bounded()})
+    return control.gradient(problem, Schedule([horizon], u=u))
+
+
+@pytest.mark.parametrize("power", [0.5, 12, 40])
+def test_a_gradient_is_integrated_finely_where_the_state_rests(power):
+    found = gradient(lambda x, u, t: u * t**power, 0.0, 0.0)
+    assert found.gradient["u"][0] == pytest.approx(1 / (power + 1), rel=1e-7)
+
+
+def test_a_costate_is_integrated_finely_where_it_changes_little():
+    found = gradient(lambda x, t: 1e-3 * x * t**12, 0.0, 0.0)
+    assert found.costates[0] == pytest.approx(np.exp(1e-3 / 13), rel=1e-8)
+
+
+def test_a_costate_that_settles_only_as_a_logarithm_is_followed_to_its_end():
+    def drift(x, t):
+        return [2 * t, 1e-6 * np.sqrt(x[0] + 1e-30)]
+
+    found = gradient(drift, [0.0, 0.0], 0.0)
+    assert found.costates[0, 0] == pytest.approx(5e-7 * np.arcsinh(1e15), rel=1e-5)
+
+
+SIGNS = {
+    "over its size": lambda x: x / abs(x),
+    "under its size": lambda x: abs(x) / x,
+    "over its norm": lambda x: x / np.sqrt(x**2),
+    "an angle": lambda x: np.arctan(1 / x),
+    "a wrapped angle": lambda x: np.arctan(np.tan(2 * x)),
+}
+
+
+@pytest.mark.parametrize("sign", SIGNS.values(), ids=SIGNS)
+def test_a_jump_without_a_comparison_is_refused(sign):
+    with pytest.raises(control.SolverError, match="drift jumps.*the state"):
+        gradient(lambda x, u: [u, sign(x[0])], [-0.99, 0.0], 1.0, 2.0)
+
+
+def test_a_quotient_that_does_not_jump_is_differentiated():
+    found = gradient(lambda x, u: [u, x[0] ** 3 / abs(x[0])], [-0.99, 0.0], 1.0, 2.0)
+    right = 2 * (1.01**3 - 0.99**3) / 3 + 0.99 * (1.01**2 + 0.99**2)
+    assert found.gradient["u"][0] == pytest.approx(right, rel=1e-7)
+
+
+@pytest.mark.parametrize("clock", [False, True])
+def test_a_pulse_between_two_smoothed_signs_is_found(clock):
+    def drift(x, t):
+        s = (x[1] if clock else t) - np.array([4.3, 4.31])
+        return [s / np.sqrt(s**2 + 1e-14) @ [1, -1], 1.0]
+
+    problem = Problem(drift, lambda x: x[0], [1.0, 0.0], 10.0)
+    assert control.evaluate(problem).cost == pytest.approx(1.02, rel=1e-6)
+
+
+def test_without_a_cost_the_final_state_is_checked():
+    seed = Problem(lambda x: [0.0, x[1] * (1 - x[1])], None, [1.0, 1e-15], 35.0)
+    right = expit(35 + np.log(1e-15))
+    assert control.evaluate(seed).final[1] == pytest.approx(right, rel=1e-5)
+
+    def lorenz(x):
+        return [10 * (x[1] - x[0]), x[0] * (28 - x[2]) - x[1], x[0] * x[1] - 3 * x[2]]
+
+    with pytest.raises(control.ConvergenceError, match="final state.*chaotic"):
+        control.evaluate(Problem(lorenz, None, [1.0, 1.0, 1.0], 60.0))
+
+
+def test_a_state_may_swing_back_to_zero():
+    problem = Problem(lambda x, t: np.sin(2 * np.pi * t), lambda x: x, 0.0, 100.0)
+    assert abs(control.evaluate(problem, times=101, tol=1e-12).cost) < 1e-8
+
+
+def test_a_budget_is_spent_in_less_than_an_interval():
+    inputs = {"u": Bounded(0, 1, mean=1e-3)}
+    problem = Problem(
+        lambda x, u, t: u * (t - 0.5037) ** 2, lambda x: x, 0.0, 1.0, inputs
+    )
+    found = control.solve(problem, progress=False)
+    assert found.cost == pytest.approx(1e-9 / 12, rel=1e-3)
+
+
+def test_an_error_that_has_vanished_is_reported_as_rounding():
+    problem = learning.committee(np.diag([0.2, 0.3]), 1e-3 * np.eye(2), horizon=1000)
+    assert abs(control.evaluate(problem, tol=1e-8).cost) < 1e-14
