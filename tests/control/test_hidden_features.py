@@ -65,15 +65,18 @@ def test_a_pulse_between_two_smoothed_signs_is_found(clock):
     assert control.evaluate(problem).cost == pytest.approx(1.02, rel=1e-6)
 
 
-def test_without_a_cost_the_final_state_is_checked():
-    seed = Problem(lambda x: [0.0, x[1] * (1 - x[1])], None, [1.0, 1e-15], 35.0)
-    right = expit(35 + np.log(1e-15))
-    assert control.evaluate(seed).final[1] == pytest.approx(right, rel=1e-5)
+@pytest.mark.parametrize("cost", [None, lambda x: x[0]])
+def test_a_tiny_seed_grows_on_time_though_no_cost_reads_it(cost):
+    seed = Problem(lambda x: [0.0, x[1] * (1 - x[1])], cost, [1.0, 1e-15], 70.0)
+    found = control.evaluate(seed, times=3)
+    assert found.states[1, 1] == pytest.approx(expit(35 + np.log(1e-15)), rel=1e-5)
 
+
+def test_chaos_is_refused_even_without_a_cost():
     def lorenz(x):
         return [10 * (x[1] - x[0]), x[0] * (28 - x[2]) - x[1], x[0] * x[1] - 3 * x[2]]
 
-    with pytest.raises(control.ConvergenceError, match="final state.*chaotic"):
+    with pytest.raises(control.ConvergenceError, match="state still moves.*chaotic"):
         control.evaluate(Problem(lorenz, None, [1.0, 1.0, 1.0], 60.0))
 
 

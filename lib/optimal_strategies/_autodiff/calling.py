@@ -36,7 +36,7 @@ def _random_states(function: Any) -> bytes:
         with contextlib.suppress(ValueError):  # not assigned yet
             values.append(cell.cell_contents)
     states: list[Any] = [x for x in values if isinstance(x, _GENERATORS)]
-    if "random" in names:
+    if "random" in names or "rvs" in names:
         states += np.random.get_state(), random.getstate()  # noqa: NPY002
     return pickle.dumps(states)
 

@@ -190,6 +190,7 @@ def _array_ufunc(_: Any, ufunc: Any, method: str, *inputs: Any, **options: Any) 
     operands = [_plain(x) for x in inputs]
     if ufunc is np.matmul:
         result = matmul(*operands)
+        result = _traced(result) != 0 if all(map(_is_mask, inputs)) else result
     elif ufunc.__name__ in ("vecdot", "matvec", "vecmat"):
         result = ufunc(*operands, **options)
     elif method == "__call__":
@@ -246,10 +247,12 @@ def _array_function(_: Any, func: Any, types: Any, args: Any, kwargs: Any) -> An
     try:
         if func is np.where:
             return where(*args)
+        if func is np.dot and all(map(_is_mask, args)) and all(map(np.ndim, args)):
+            return np.matmul(*args)
         if func in FUNCTIONS:
             return _traced(FUNCTIONS[func](*map(_operand, args), **kwargs))
         return _traced(np.empty(0).__array_function__(func, [np.ndarray], args, kwargs))
-    except TypeError as error:
+    except (TypeError, AttributeError) as error:
         name = f"{func.__module__}.{func.__name__}"
         raise _no_rule(f"this call of {name}") from error
 

@@ -135,7 +135,8 @@ def evaluate(
     """Integrate a problem under a given schedule, or under feedback.
 
     Dormand-Prince steps land on every switch and resolve any forcing. The cost is
-    checked against a second integration, and is true to one part in 10⁶.
+    checked against a second integration, and is true to one part in 10⁶. If there is no
+    cost, the states are checked instead, each relative to its largest size.
 
     Parameters
     ----------
@@ -168,8 +169,8 @@ def evaluate(
         If the state diverges, a function is undefined, or the model is so stiff that
         its steps would fill 160 MB. The message says which.
     ConvergenceError
-        If the model is too unstable for its cost to be found, or continuous feedback
-        would need more than 200,000 updates.
+        If the model is too unstable for that check, or continuous feedback would need
+        more than 200,000 updates.
 
     Examples
     --------

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -84,10 +84,20 @@ def _rounding(problem: Problem, line: Timeline, path: Path) -> float:
     return float(np.nan_to_num(abs(costs[1] - costs[0]), posinf=0.0))
 
 
-def _state_sizes(path: Path) -> Array:
-    """The largest size of each entry. A tiny one may be noise, unless it has grown."""
-    start, sizes = np.abs(path.states[0, :-2]), np.abs(path.states[:, :-2]).max(axis=0)
-    return sizes + 1e-6 * sizes.max() * ((start == 0) | (sizes < 1e3 * start))
+def _state_error(problem: Problem, path: Path, change: Array) -> float:
+    """The largest `change` of a state, relative to the largest size of its entry.
+
+    If there is a cost, only entries that grow from a seed too small for error control
+    are counted. Any other tiny entry may be mere noise.
+    """
+    sizes = np.abs(path.states[:, :-2].T, order="C")
+    start, sizes = sizes[:, 0], sizes.max(axis=1)
+    floor = 1e-6 * sizes.max() + 1e-300
+    grown = (start > 0) & (sizes > 1e6 * start)
+    errors = change / np.where(grown, sizes, sizes + floor)
+    if problem._has_cost():
+        errors *= grown & (10 * start < floor) & (sizes > floor)
+    return float(errors.max(initial=0.0))
 
 
 def checked_path(
@@ -95,61 +105,64 @@ def checked_path(
     line: Timeline,
     tol: float,
     scale: Callable[[float], float] = abs,
-    rough: Any = None,
+    rough: float | None = None,
 ) -> tuple[Timeline, Path]:
     """A path whose cost is true to `ACCURACY` times its `scale`, and its timeline.
 
     The cost is compared with a `rough` one. If they differ, as when an instability or a
     penalty magnifies the error of the steps, all steps are halved until two costs
-    agree. Where there is no cost, the final state is judged instead. A `tol` above 10⁻⁸
-    asks for no such accuracy.
+    agree. Unless `rough` is given, so must the states that `_state_error` counts, at
+    the edges of `line`. A `tol` above 10⁻⁸ asks for no such accuracy.
     """
-    problem = integrator.problem
+    problem, edges = integrator.problem, line.edges
     if integrator.exact:
         path = integrator.integrate(line, tol)
         integrator.check(line)
         return line, path
-    by_state = rough is None and not problem._has_cost()
+    line, shown = resolve_forcing(problem._flow, line), None
 
-    def result(path: Path) -> Any:
-        return path.states[-1, :-2].copy() if by_state else path.cost
+    def states_moved(path: Path) -> float:
+        """Since the last call."""
+        nonlocal shown
+        before, shown = shown, path.states[path.step_at(line.edge_at(edges)), :-2]
+        return 0 if before is None else _state_error(problem, path, abs(shown - before))
 
-    def is_small(error: Any, share: float) -> bool:
-        if by_state:
-            return bool((error <= share * _state_sizes(path)).all())
-        return bool(error <= share * scale(path.cost))
-
-    line = resolve_forcing(problem._flow, line)
-    if rough is None and tol <= 1e-8:
+    if by_states := rough is None and tol <= 1e-8:
         try:
-            rough = result(integrator.integrate(line, ROUGH))
+            path = integrator.integrate(line, ROUGH)
+            rough, _ = path.cost, states_moved(path)
         except DivergenceError:
             rough = math.inf
     line, path = _without_pulses(integrator, line, tol)
-    if rough is None or is_small(abs(result(path) - rough), 10 * ACCURACY):
+    if rough is None:
+        return line, path
+    error, moved = abs(path.cost - rough), by_states and states_moved(path)
+    if error <= 10 * ACCURACY * scale(path.cost) and moved <= 10 * ACCURACY:
         return line, path
     error, stalls = math.inf, 0
     for _ in range(2 * MAX_ROUNDS):
-        before, earlier = result(path), error
+        before, earlier = path.cost, (error, moved)
         line = line.cut(subdivide(path.times[:-1], path.times[1:], 2))
         path = integrator.integrate(line, tol)
-        change = abs(result(path) - before)
-        error, steps = np.max(change), len(path.intervals)
-        if is_small(change, ACCURACY) or abs(path.cost) < _rounding(
-            problem, line, path
+        error, moved = abs(path.cost - before), by_states and states_moved(path)
+        slow = error > earlier[0] / 3 or moved > max(earlier[1] / 3, ACCURACY)
+        stalls, dear = stalls + slow, len(path.intervals) > integrator.stride
+        noise = error if stalls else error + abs(path.cost)
+        if moved <= ACCURACY and (
+            error <= ACCURACY * scale(path.cost)
+            or abs(path.cost) < _rounding(problem, line, path)
+            or ((stalls or dear) and noise <= resolution(problem, line, path))
         ):
             return line, path
         # While steps are cheap, halving goes on: far too long ones converge only late.
-        stalls, dear = stalls + (error > earlier / 3), steps > integrator.stride
-        noise = error if stalls else error + abs(path.cost)
-        if (stalls or dear) and noise <= resolution(problem, line, path):
-            return line, path
-        if (dear and stalls > 3 and error > earlier / 2) or 2 * steps > integrator.most:
+        if (dear and slow and stalls > 5) or 2 * len(path.intervals) > integrator.most:
             break
-    what = "final state" if by_state else f"cost, about {path.cost:.6g},"
+    what = f"the cost, about {path.cost:.6g}, still moves by {error:.2g}"
+    if moved > ACCURACY:
+        what = f"the state still moves by {moved:.2g} of its size"
     raise ConvergenceError(
-        f"the {what} still moves by {error:.2g} when every step is halved: the model "
-        "is too unstable, or chaotic, for this horizon"
+        f"{what} when every step is halved: the model is too unstable, or chaotic, for "
+        "this horizon"
     )
 
 
@@ -179,7 +192,7 @@ def _adjoint_errors(
     # At an optimum the terms of a gradient cancel, so other weights show its size.
     weights = (costates[1:] * _pattern(flow.size)) * np.diff(path.times)[:, None]
     middles, slots = (x[1:] + x[:-1]) / 2, tuple(line.slots.tolist())
-    terms = line.hamiltonian(flow, slots, middles, weights, path.intervals)[:, 1:]
+    terms = line.pull_back(flow, slots, middles, weights, path.intervals)[2]
     totals = np.abs(np.vstack([np.nan_to_num(terms, posinf=0, neginf=0), gradients]))
     largest, totals = np.abs(costates[:, :-2]).max(axis=0), totals.sum(axis=0)
 

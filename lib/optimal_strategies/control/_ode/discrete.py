@@ -140,30 +140,22 @@ class DiscreteIntegrator(Integrator):
     ) -> tuple[Array, Array, Array]:
         """As for `Integrator`; no leap is unstable."""
         problem, n, intervals = self.problem, self.states.shape[1], self.intervals
-        sources = np.zeros((self.count + 1, n - 2))
+        costates = np.zeros_like(self.states)
         slopes = np.zeros((self.count, len(slots)))
-
-        def pull(function: Any, rows: Array, weights: Array) -> tuple[Array, Array]:
-            owners = intervals[-len(rows) :]
-            values = line.apply(function.forward(), rows, owners)
-            rows = np.hstack([rows, values, weights])
-            out = line.apply(function.backward(slots), rows, owners)
-            return out[:, : n - 2], out[:, n:]
-
-        sources[-1:], slopes[-1:] = pull(
-            problem._cost, self.states[-1:], np.ones((1, 1))
+        _, costates[-1:], slopes[-1:] = line.pull_back(
+            problem._cost, slots, self.states[-1:], np.ones((1, 1)), intervals[-1:]
         )
         if self.running:
             weights = np.outer(np.diff(self.path.times) / 2, np.arange(n) == n - 2)
             for side, rows in enumerate(self._ends()):
-                in_state, in_inputs = pull(problem._flow, rows, weights)
-                sources[side : side + self.count] += in_state
-                slopes += in_inputs
+                found = line.pull_back(problem._flow, slots, rows, weights, intervals)
+                costates[side : side + self.count] += found[1]
+                slopes += found[2]
+        sources = costates[:, :-2].copy()
         x = np.ascontiguousarray(self.states[:, :-2])
         inputs = _inputs(line)[intervals]
         slopes += self.propagator.backward(inputs, x, self.methods, sources)[:, slots]
-        costates = np.zeros_like(self.states)
-        costates[:, :-2], costates[:, -2] = sources, 1.0
+        costates[:, :-2], costates[:, -2:] = sources, (1.0, 0.0)
         firsts = self.path.step_at(np.arange(len(line.table)))
         return costates, np.add.reduceat(slopes, firsts), np.empty(0)
 

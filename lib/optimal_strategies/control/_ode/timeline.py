@@ -60,20 +60,21 @@ class Timeline(NamedTuple):
         _apply(routine.address, *self[1:], intervals, np.ascontiguousarray(rows), out)
         return out
 
-    def hamiltonian(
+    def pull_back(
         self,
-        flow: Function,
+        function: Function,
         slots: tuple[int, ...],
         states: Array,
-        costates: Array,
+        weights: Array,
         intervals: Any,
-    ) -> Array:
-        """Rows of H = λ·f, and then its derivatives in the inputs in `slots`."""
-        rates = self.apply(flow.forward(), states, intervals)
-        rows = np.hstack([states, rates, costates])
-        out = self.apply(flow.backward(slots), rows, intervals)[:, flow.size - 1 :]
-        out[:, 0] = np.einsum("ki,ki->k", costates, rates[:, : flow.size])
-        return out
+    ) -> tuple[Array, Array, Array]:
+        """For each row, ``weights · function``, which is H for costates and the flow;
+        its derivatives in the extended state; and those in the inputs in `slots`."""
+        values, n = self.apply(function.forward(), states, intervals), function.size
+        rows = np.hstack([states, values, weights])
+        out = self.apply(function.backward(slots), rows, intervals)
+        total = np.einsum("ki,ki->k", weights, values[:, : function.count])
+        return total, out[:, :n], out[:, n:]
 
 
 @in_place

@@ -38,10 +38,11 @@ class Hamiltonian:
         flow, (intervals, columns) = self.feasible.problem._flow, self.feasible.shape
         line, pieces = self.line, np.arange(len(self.owner))
         line.table[:, :columns] = vector.reshape(-1, columns)[self.owner]
-        out = line.hamiltonian(flow, self.slots, self.states, self.weights, pieces)
-        out = np.add.reduceat(out, self.owner.searchsorted(np.arange(intervals)))
+        H, _, dH = line.pull_back(flow, self.slots, self.states, self.weights, pieces)
+        firsts = self.owner.searchsorted(np.arange(intervals))
+        H, dH = np.add.reduceat(H, firsts), np.add.reduceat(dH, firsts)
         linear = (self.correction * vector).reshape(-1, columns).sum(axis=1)
-        return out[:, 0] + linear - self.level, out[:, 1:].ravel() + self.correction
+        return H + linear - self.level, dH.ravel() + self.correction
 
     def __call__(self, vector: Array) -> Trial:
         values, gradient = self.terms(vector)

@@ -55,9 +55,6 @@ def _tested(x: Any, S: Any, rescale: Any, activation: str) -> tuple[Any, Any]:
 def _template(K: int, P: int, fixed_rescale: bool, activation: str) -> Problem:
     """The traced model, to be filled in by ``replace``."""
 
-    def drift(x: Any, S: Any, keep: Any, eta: Any, sigma: Any) -> Any:
-        return _drift(x, S, keep, eta, sigma, activation)
-
     def best_rescale(x: Any, S: Any) -> Any:
         return _tested(x, S, None, activation)[0]
 
@@ -72,7 +69,7 @@ def _template(K: int, P: int, fixed_rescale: bool, activation: str) -> Problem:
 
     inputs = {"keep": control.Bounded(0.0, 1.0), "eta": 1.0, "sigma": 0.0}
     return Dropout(
-        drift,
+        functools.partial(_drift, activation=activation),
         error,
         x0={"Q": np.zeros((K, K)), "M": np.zeros((K, P))},
         horizon=1.0,
