@@ -80,7 +80,7 @@ def _possible_gains(solved: Solved, scale: float) -> tuple[Any, float, float]:
             return np.full(grid.shape[0], math.inf), math.inf, 1.0
         changes, gradient = H.terms(end.vector)
         unseen = _unseen_gains(feasible, end.vector, gradient)
-        wide = (unseen > slight / max(np.count_nonzero(unseen), 1)).nonzero()[0]
+        wide = (unseen > slight / (np.count_nonzero(unseen) or 1)).nonzero()[0]
         inner = whole(subdivide(mesh[wide], mesh[wide + 1], 2 * PARTS))
         stops = merged_times([mesh, inner], problem.horizon)
         if unseen.sum() <= slight or not len(mesh) < len(stops) <= MAX_CELLS:
