@@ -24,7 +24,9 @@ Stencil = tuple[Any, ...]
 def stencil(nodes: Array, points: Any, width: int = 2) -> Stencil:
     """Lagrange interpolation through `width` nodes around each point."""
     points = np.clip(points, nodes[0], nodes[-1])
-    width = min(width, len(nodes))
+    if len(nodes) == 1:
+        zero = np.zeros(np.shape(points), np.intp)
+        return zero, zero, np.array([1.0 + zero, zero])
     first = nodes.searchsorted(points, "right") - width // 2
     near = [np.clip(first, 0, len(nodes) - width) + k for k in range(width)]
     x, weights = nodes[np.array(near)], np.ones((width, *np.shape(points)))

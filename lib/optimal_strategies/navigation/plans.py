@@ -150,8 +150,7 @@ class ResettingPlan(HJBPlan):
             In increasing order; empty if no reset pays.
         """
         solution = self._solution
-        *rows, weights = self._locate(solution.x[0], _validate.number("t", t))[0]
-        rows, s = [rows[0], rows[-1]], weights[-1]
+        *rows, (_, s) = self._locate(solution.x[0], _validate.number("t", t))[0]
         early, late = (
             _intervals(solution.x, solution.margin[k].astype(float)) for k in rows
         )

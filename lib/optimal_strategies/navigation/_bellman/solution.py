@@ -44,9 +44,7 @@ def resample(
     """Interpolate `table`, whose last axes have the nodes `old`, to the nodes `new`."""
     for axis in range(-1, -len(old) - 1, -1):
         *near, weights = stencil(old[axis], new[axis], width)
-        rows = zip(
-            near, weights.reshape(len(near), -1, *[1] * (-1 - axis)), strict=True
-        )
+        rows = zip(near, weights.reshape(width, -1, *[1] * (-1 - axis)), strict=True)
         table = np.asarray(sum(s * table.take(k, axis) for k, s in rows))
     return table
 
