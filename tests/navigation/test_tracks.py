@@ -56,6 +56,8 @@ def film(
     pixels=True,
     lost=0.03,
     burst=1,
+    hold=False,
+    fidget=0.0,
 ):
     """Tracks in pixels and seconds. v0 is the mean speed along the smooth heading."""
     rng, step, frames = np.random.default_rng(seed), dt / FINE, round(duration / dt)
@@ -75,12 +77,18 @@ def film(
         stride = np.cumsum(2 * np.pi * step + rng.normal(0, np.sqrt(step), size))
         gait = sway * (np.sin(2 * stride) + 1j * np.sin(stride))
         z = np.cumsum(v0 * step * walking * pace * along * (shake + gait))[::FINE]
+        if fidget:
+            sideways = coloured(rng, frames, 0.2 / dt) + 1j * coloured(
+                rng, frames, 0.2 / dt
+            )
+            z += fidget * sideways * ~walking[::FINE]
         z += 500 + jitter * (rng.normal(size=frames) + 1j * rng.normal(size=frames))
         z = z.round() if pixels else z
         gone = (
             np.convolve(rng.random(frames) < lost / burst, np.ones(burst), "same") > 0
         )
-        z[gone] = complex(np.nan, np.nan)
+        last_seen = np.maximum.accumulate(np.where(gone, 0, np.arange(frames)))
+        z[gone] = z[last_seen[gone]] if hold else complex(np.nan, np.nan)
         found.append((dt * np.arange(frames), z.real, z.imag))
     return found
 
@@ -109,6 +117,8 @@ def agrees(fit, **truth):
         {"sway": 0.6, "wobble": 0.3, "surge": 0.25, "tracks": 20},
         {"lost": 0.35},
         {"lost": 0.15, "burst": 25},
+        {"lost": 0.08, "burst": 15, "hold": True},
+        {"fidget": 2.0},
         {"tracks": 40, "duration": 20.0},
         {"tracks": 1, "duration": 600.0},
         {"D": 0.4, "a": 1.6, "pause": 1.0, "pause_spread": 0.4},
@@ -181,6 +191,11 @@ def test_tracks_without_pauses_have_no_threshold(changes):
     assert agrees(fit, D=0.05, v0=changes.get("v0", 30.0))
     assert fit.pause is fit.theta_a is fit.rule is fit.p_optimal is None
     assert "no threshold to fit" in fit.verdict
+
+
+def test_pauses_too_brief_to_see_leave_a_wide_error():
+    fit = navigation.fit_tracks(film(1, dt=0.2, pause=0.6, pause_spread=0.5))
+    assert agrees(fit, D=0.05) and "probably missed" in fit.verdict
 
 
 def test_standing_at_the_ends_of_a_track_is_no_pause():

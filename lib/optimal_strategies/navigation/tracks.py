@@ -40,7 +40,7 @@ class TrackFit(Brief):
         Speed along that heading while walking. The path's own length grows faster,
         since it includes the wobble.
     pause : Estimate or None
-        Mean length of a pause.
+        Mean length of a pause, with any time lost in slowing down and setting off.
     theta_a : Estimate or None
         The threshold that fits best. It means little if `rule` is another.
     stops : int
@@ -151,7 +151,12 @@ def _verdict(
     return f"{name} fits best, and it {agrees} the optimal one (p = {p_optimal:.2g})."
 
 
-def _caution(D: Estimate, steers: bool, swamped: bool) -> str:
+def _caution(D: Estimate, steers: bool, swamped: bool, brief: bool) -> str:
+    if brief:
+        return (
+            " The pauses are hardly longer than the shortest that can be seen, so "
+            "others were probably missed, and every estimate may be biased."
+        )
     if steers:
         return " The animal seems to steer as it walks, so D is only an early decay."
     if swamped or D.mean < 2 * D.stderr:
@@ -178,6 +183,9 @@ def fit_tracks(
     The animal is taken to reorient in every pause and at no other time, and its walks
     to last many strides; otherwise the wobble passes for diffusion. If it also steers
     as it walks, D describes only the lags that were used; see `TrackFit.chord`.
+    A pause is missed if the tracked point drifts through it at over a fifth of the
+    walking speed, or circles at over half. Cut each track where it meets a wall, since
+    following one counts as walking.
 
     Parameters
     ----------
@@ -237,6 +245,11 @@ def fit_tracks(
             walks, 2 * found.width, ends, crossing, sums.chord, blind
         )
     D, v0 = (_scaled(each, 1 / dt) for each in _blend(sighted, blind, odds[0], choice))
+    swamped = chord is None and sighted.noise > 5 * sighted.D * sums.chord
+    brief = stops > 0 and bool(np.median(found.pauses) < 1.4 * found.shortest)
+    if swamped or brief:
+        # What passed for a wobble may be diffusion, cut short by unseen reorientations.
+        D = Estimate(D.mean, math.hypot(D.stderr, sighted.noise / sums.chord / dt))
     hidden = -odds[2] * math.expm1(-found.width / mean_time)
     pause = _scaled(_mean_pause(found, hidden), dt) if stops else None
 
@@ -255,7 +268,7 @@ def fit_tracks(
             p_optimal = math.erfc(
                 abs(theta_a.mean - best.mean) / math.sqrt(2 * variance)
             )
-    swamped = chord is None and sighted.noise > 5 * sighted.D * sums.chord
+    caution = _caution(D, choice.steers, swamped, brief)
     return TrackFit(
         D,
         v0,
@@ -268,5 +281,5 @@ def fit_tracks(
         p_optimal,
         sums.chord * dt,
         found.shortest * dt,
-        _verdict(stops, probabilities, p_optimal) + _caution(D, choice.steers, swamped),
+        _verdict(stops, probabilities, p_optimal) + caution,
     )

@@ -77,7 +77,7 @@ def _leaps(t: Array, position: Points) -> Mask:
 
 
 def _clips(t: Array, position: Points) -> list[Clip]:
-    """Drop stray points, cut at leaps and very long gaps, and resample."""
+    """Drop stray and held points, cut at leaps and very long gaps, and resample."""
     x, y = (
         ndimage.median_filter(c, 7, mode="nearest")
         for c in (position.real, position.imag)
@@ -85,7 +85,14 @@ def _clips(t: Array, position: Points) -> list[Clip]:
     stray = np.abs(position - (x + 1j * y))
     steps = np.abs(np.diff(position))
     if steps.any():
-        kept = stray <= 4 * np.quantile(steps[steps > 0], 0.75)
+        far = 4 * np.quantile(steps[steps > 0], 0.75)
+        # A tracker that has lost the animal may repeat a position, and then catch up.
+        moves = np.flatnonzero(steps)
+        following = steps[moves].take(
+            moves.searchsorted(np.arange(len(steps))), mode="clip"
+        )
+        held = np.append(False, (steps == 0) & (following > far))
+        kept = (stray <= far) & ~held
         t, position = t[kept], position[kept]
     cuts = 1 + np.flatnonzero(_leaps(t, position) | (np.diff(t) > LONGEST_GAP))
     clips = []

@@ -19,6 +19,7 @@ STILL = 0.2  # the most that a pause may drift as a whole
 UNSTEADY = 0.3  # the median change between successive speeds, once smoothed
 JITTER = 0.13  # the error that tracking noise may leave in a smoothed velocity
 
+PERSISTENT = 0.8  # the least median cosine between successive smoothed headings
 RESOLUTION = 1.5  # the shortest pause that smoothing leaves visible, in its widths
 
 
@@ -183,21 +184,15 @@ def _walks(track: int, clip: Clip, pauses: list[tuple[float, float]]) -> Iterato
             yield Walk(track, clip.position[frames], clip.seen[frames], fresh, stops)
 
 
-def split(tracks: list[list[Clip]], shortest: float | None) -> Split:
-    """Find the pauses of at least `shortest` frames, or else all that can be seen."""
-    scales = {i: found for i, clips in enumerate(tracks) if (found := _width(clips))}
-    if not scales:
-        raise ValueError("tracks must show walking that stands out from the jitter")
-    if shortest is not None:
-        widest = max(int(min(shortest / RESOLUTION, MAX_FRAMES)), 1)
-        scales = {i: (min(width, widest), shortest) for i, (width, _) in scales.items()}
+def _split_at(tracks: list[list[Clip]], scales: dict[int, tuple[int, float]]) -> Split:
+    """Split each track that has a scale: a width, and a shortest pause."""
     usual, brief = np.median(list(scales.values()), axis=0).tolist()
     walks: list[Walk] = []
     lengths = []
     for track, (width, least) in scales.items():
         # One short track may look steadier than it is.
         room = max(len(clip.seen) for clip in tracks[track]) // 4
-        width, least = max(width, min(int(usual), room)), max(least, brief)
+        width, least = min(max(width, int(usual)), room), max(least, brief)
         speed = _walking_speed(tracks[track], width)
         for whole in tracks[track]:
             for part in _unbroken(whole, speed, width):
@@ -207,3 +202,43 @@ def split(tracks: list[list[Clip]], shortest: float | None) -> Split:
                 lengths += [b - a for a, b in pauses if math.isfinite(b - a)]
                 walks += _walks(track, clip, pauses)
     return Split(walks, np.array(lengths), usual, brief)
+
+
+def _persists(walks: list[Walk], width: int) -> bool:
+    """Whether walking is still straight at this width, so cannot pass for a pause."""
+    smooth = [_velocity(w.position, width) for w in walks if len(w.seen) > 4 * width]
+    turns = np.concatenate(
+        [[], *(v[2 * width :] * v[: -2 * width].conj() for v in smooth)]
+    )
+    return len(turns) > 4 * width and np.median(np.cos(np.angle(turns))) > PERSISTENT
+
+
+def split(tracks: list[list[Clip]], shortest: float | None) -> Split:
+    """Find the pauses of at least `shortest` frames, or else all that can be seen.
+
+    An animal that fidgets or turns on the spot looks still only once it is smoothed
+    more than its walking needs. So the width is doubled up to three times, if that
+    finds clearly more time spent in pauses.
+    """
+    scales = {i: found for i, clips in enumerate(tracks) if (found := _width(clips))}
+    if not scales:
+        raise ValueError("tracks must show walking that stands out from the jitter")
+    widest = MAX_FRAMES
+    if shortest is not None:
+        widest = max(int(min(shortest / RESOLUTION, widest)), 1)
+        scales = {i: (min(width, widest), shortest) for i, (width, _) in scales.items()}
+    best = finest = _split_at(tracks, scales)
+    frames = sum(len(walk.seen) for walk in finest.walks)
+    for width in (factor * int(finest.width) for factor in (2, 4, 8)):
+        if width > widest or not _persists(finest.walks, width):
+            break
+        wider = _split_at(
+            tracks,
+            {
+                i: (max(own, width), max(least, RESOLUTION * width))
+                for i, (own, least) in scales.items()
+            },
+        )
+        if wider.pauses.sum() > 1.1 * best.pauses.sum() + frames / 100:
+            best = wider
+    return best
