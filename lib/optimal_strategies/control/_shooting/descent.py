@@ -86,8 +86,8 @@ class Descent:
 
     def on_grid(self, times: Array, cells: int = LEAST_CELLS) -> Transcription:
         """The programme on intervals that end at these `times`."""
-        programme = Transcription(self.stages, times, self.given)
-        if not self.stages.path.weights[..., 1].any():
+        programme = Transcription(self.stages, times, self.given.cut(times))
+        if self.stages.steps == 1:
             return programme
         parts = np.ceil(0.99 * cells * np.diff(times) / self.span)
         return mesh.cut(programme, parts.astype(int))
@@ -102,11 +102,12 @@ class Descent:
                 break
             safe, done = method.iterate, method.minimise(tol, min(STRIDE, left))
             old, sizes = method.programme, method.scales.nodes
-            finer = (
-                mesh.stable(old, method.nodes, sizes)
-                if not done or method.trouble
-                else old
-            )
+            # The rates of a linear model, or of a path that stays put, are as before.
+            moved = np.abs(method.nodes - safe.nodes) > 0.1 * sizes
+            in_doubt = method.trouble or (not done and moved.any())
+            finer = None
+            if in_doubt and not self.stages.is_quadratic:
+                finer = mesh.stable(old, method.nodes, sizes)
             if finer and finer is not old:
                 method = InteriorPoint(
                     finer, mesh.carried(safe, old, finer), method.scales, self._watch

@@ -18,9 +18,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._validate import Array
+from .barrier import Barrier, Point, condense, expand, merit, optimality
 from .riccati import factorise, substitute
 from .scales import Scales
-from .transcription import Shot, Transcription
+from .transcription import Transcription
 
 UNBOUNDED = "the cost has no lower bound"
 INFEASIBLE = "the constraints cannot be met"
@@ -37,6 +38,7 @@ STRETCH = 0.7
 HOLDS = 10
 # μ falls once the error is within this many times μ Σ ω.
 CENTRED = 10
+CORRECTORS = 3
 
 
 class Iterate(NamedTuple):
@@ -49,24 +51,17 @@ class Iterate(NamedTuple):
 
 
 class _Step(NamedTuple):
-    nodes: Array
-    costates: Array
-    y: Array
-    slacks: Array
-    duals: Array
+    """A Newton step, the `slope` of φ along it, and how far it may be taken."""
+
+    change: Point
     slope: float
-
-
-def _reach(values: Array, changes: Array, share: float) -> float:
-    """The longest step, up to 1, that uses no more than this `share` of any value."""
-    return share / max(-float(np.min(changes / values, initial=0.0)), share)
+    length: float
+    dual_length: float
+    moved: float
 
 
 class InteriorPoint:
-    """Minimises from `start`, calling `watch` with the nodes and cost of each iterate.
-
-    The slacks lie in one vector: those of the bounds, then every s, then every r.
-    """
+    """Minimises from `start`, calling `watch` with each iterate's nodes and cost."""
 
     def __init__(
         self,
@@ -79,27 +74,24 @@ class InteriorPoint:
         self.stages = stages = programme.stages
         self.nodes, self.costates, self.y = (part.copy() for part in start[:3])
         count, d = self.nodes.shape
-        self.shares = np.append(np.diff(programme.times) / programme.times[-1], 0.0)
-        self.free = np.ones((count, d))
-        self.free[0, : stages.chosen] = self.free[-1, stages.n :] = 0.0
+        self.shares = np.zeros((count, 1))
+        self.shares[:-1, 0] = programme.shares
         weights = np.zeros((count, d))
-        weights[:, stages.n :] = self.shares[:, None]
+        weights[:, stages.n :] = self.shares
         weights[0, stages.chosen : stages.n] = 1.0
         limits = np.array([stages.low, stages.high])
         barred = (weights > 0) & np.isfinite(limits)[:, None]
-        side, self.place = np.nonzero(barred.reshape(2, -1))
-        self.sign, self.limit = 1.0 - 2 * side, limits[side, self.place % d]
-        self.equal = programme.equal
-        lengths = np.diff(programme.line.edges) / programme.times[-1]
-        row_weights = np.append(
-            lengths.repeat(len(stages.path.value)) / 3, np.ones(len(stages.end.value))
-        )
-        self.weights = np.concatenate(
-            [weights.ravel()[self.place], row_weights, row_weights]
-        )
-        bounds, rows = len(self.place), len(row_weights)
-        self.b, self.s = slice(bounds), slice(bounds, bounds + rows)
-        self.r = slice(bounds + rows, None)
+        side, node, entry = np.array(np.nonzero(barred))
+        self.limit, self.equal = limits[side, entry], programme.equal
+        row_weights = programme.row_weights
+        self.weights = np.concatenate([weights[node, entry], row_weights, row_weights])
+        bounds, rows = len(node), len(row_weights)
+        self.s, self.r = slice(bounds, bounds + rows), slice(bounds + rows, None)
+        self.prices, self.leeway, ceiling, self.row_scales = np.full((4, rows), np.inf)
+        self.barrier = Barrier(
+            node, entry, 1.0 - 2 * side, self.weights, self.equal,
+            self.prices, self.leeway, ceiling, self.row_scales, np.empty(d),
+        )  # fmt: skip
         self.total = max(float(self.weights.sum()), 1.0)
         self.Q, self._column = np.empty((count, d + 1, d)), np.empty(stages.n)
         self.damping = self.convexity = self.added = self.residual = 0.0
@@ -107,8 +99,12 @@ class InteriorPoint:
         self.moved, self.short, self.price, self.trouble = math.inf, 0, STIFF, ""
         # The first iterate near a minimum that is still well inside the bounds.
         self.inside: Iterate | None = None
-        self.ceiling = np.full(rows, np.inf)
         self._begin(start.gap)
+
+    @property
+    def point(self) -> Point:
+        """All the unknowns."""
+        return Point(self.nodes, self.costates, self.y, self.slacks, self.duals)
 
     @property
     def iterate(self) -> Iterate:
@@ -126,10 +122,10 @@ class InteriorPoint:
         push = min(gap / 10, 0.01)
         room = push * np.minimum(scales.nodes, stages.high - stages.low)
         np.clip(self.nodes, stages.low + room, stages.high - room, out=self.nodes)
-        self._linearise()
+        self._linearise(True)
         if self.trouble:
             return
-        scales.measure(self.programme, self.nodes, self.costates, self.shot, gap)
+        self._measure(gap)
         self._adopt_scales()
         # A start that breaks an inequality by much is far from the central path.
         gap = max(gap, min(self._violation(~self.equal), 1.0) ** 2)
@@ -142,82 +138,75 @@ class InteriorPoint:
         s[known] = np.clip(targets[self.s] / self.y, room, s)[known]
         self.y = np.where(self.equal, self.y, targets[self.s] / s)
         self.y = np.clip(self.y, self.floor / 2, self.prices / 2)
+        node, entry, sign = self.barrier[:3]
         self.slacks = np.concatenate(
             [
-                self.sign * (self.nodes.ravel()[self.place] - self.limit),
+                sign * (self.nodes[node, entry] - self.limit),
                 np.where(self.equal, targets[self.s] / (self.y - self.floor), s),
                 targets[self.r] / (self.prices - self.y),
             ]
         )
         self.duals = targets / self.slacks
-        self._linearise()
+        self._linearise(True)
+
+    def _measure(self, gap: float) -> bool:
+        """Measure the scales afresh, and tell whether they changed."""
+        self.travelled, self.measured_gap = 0.0, gap
+        return self.scales.measure(
+            self.programme, self.nodes, self.costates, self.shot, gap
+        )
 
     def _adopt_scales(self) -> None:
-        scales, n = self.scales, self.stages.n
-        self.row_scales = scales.rows[self.programme.kind]
-        self.row_weights = self.weights[self.s] / self.row_scales
+        scales, kind, barrier = self.scales, self.programme.kind, self.barrier
+        self.row_scales[:], barrier.sizes[:] = scales.rows[kind], scales.nodes
         self.compliance = COMPLIANCE * self.row_scales**2 / scales.cost
         self.compliance[~self.equal] /= 1000
-        self.tolerances = scales.tolerances[self.programme.kind]
+        self.tolerances = scales.tolerances[kind]
         # Scales may grow, but violations may not, lest the cost fall for ever by them.
         excess = self.programme.largest(self.programme.excess(self.shot))
-        self.ceiling = np.minimum(
-            self.ceiling, 3 * np.maximum(scales.rows, excess)[self.programme.kind]
-        )
-        self.curvature = scales.cost * self.shares[:, None] / scales.nodes**2
-        self.sizes, self.per_state = self.free * scales.nodes, 1 / scales.nodes[:n]
+        most = 3 * np.maximum(scales.rows, excess)[kind]
+        np.minimum(barrier.ceiling, most, out=barrier.ceiling)
+        self.curvature = scales.cost * self.shares / scales.nodes**2
         self.filter: list[tuple[float, float]] = []
 
     def _set_barrier(self, mu: float, is_last: bool = False) -> None:
         """Inequalities get a leeway that falls with μ, as some leave no interior."""
         self.mu, self.filter = mu, []
         gap = 0.0 if is_last else min(self.gap, 0.01)
-        self.leeway = (self.tolerances / 3 + 0.01 * gap * self.row_scales) * ~self.equal
+        leeway = self.tolerances / 3 + 0.01 * gap * self.row_scales
+        self.leeway[:] = leeway * ~self.equal
 
     def _set_prices(self) -> None:
-        self.prices = self.price * self.scales.cost / self.row_scales
+        self.prices[:] = self.price * self.scales.cost / self.row_scales
         self.floor = -self.prices * self.equal
 
-    def _linearise(self) -> None:
+    def _linearise(self, afresh: bool = False) -> None:
+        """Take derivatives. Those of a linear-quadratic problem stay, unless `afresh`."""
         stages, nodes = self.stages, self.nodes
+        known = None if afresh or not stages.is_quadratic else self.shot
         self.shot = shot = self.programme.shot(
-            nodes, (self.costates, self.y), self.scales.differences(nodes)
+            nodes, (self.costates, self.y), self.scales.differences, known=known
         )
         self.gradient = shot.gradients[:, 0].copy()
         self.gradient[0, : stages.chosen] = 0.0
         self.gradient[1:, : stages.n] -= self.costates[1:]
         self.defects, self.cost = shot.defects(nodes), shot.cost
-        sums = self.gradient.sum() + self.defects.sum() + shot.rows[:, 0].sum()
-        if not math.isfinite(self.cost + sums):
+        rows, gradient, defects = shot.rows[:, 0], self.gradient, self.defects
+        squares = rows @ rows + np.vdot(gradient, gradient) + np.vdot(defects, defects)
+        if not math.isfinite(self.cost + squares):
             self.trouble = UNDEFINED
 
-    def _on_nodes(self, values: Array) -> Array:
-        """Add up a value for each bound at the entry of the nodes that it bounds."""
-        sums = np.bincount(self.place, values, self.nodes.size)
-        return sums.astype(float, copy=False).reshape(self.nodes.shape)
-
-    def _residuals(self, shot: Shot, slacks: Array) -> Array:
-        return shot.rows[:, 0] - self.leeway + slacks[self.s] - slacks[self.r]
-
-    def _measures(
-        self, shot: Shot, defects: Array, slacks: Array
-    ) -> tuple[float, float]:
-        """The filter's two measures: the infeasibility, and the cost with barriers."""
-        residuals = np.abs(self._residuals(shot, slacks))
-        theta = (np.abs(defects) @ self.per_state).sum() + residuals @ self.row_weights
-        charge = self.prices @ slacks[self.r] - self.floor @ slacks[self.s]
-        barrier = self.mu * (self.weights @ np.log(slacks))
-        return float(theta), float(shot.cost + charge - barrier)
+    def _merit(self) -> tuple[float, float]:
+        return merit(self.point, self.barrier, *self.shot[:2], self.mu)
 
     def _error(self) -> float:
         """What the unmet optimality conditions could be worth, in units of the cost."""
-        bounds = self._on_nodes(self.sign * self.duals[self.b])
-        error = np.vdot(np.abs(self.gradient - bounds), self.sizes)
+        stationarity, complementarity = optimality(
+            self.point, self.barrier, self.gradient, np.empty_like(self.gradient)
+        )
         # What Newton's method no longer moves for is the gradient's rounding error.
-        error *= self.moved > 1e-10 or self.damping + self.added > 1
-        error += self.slacks @ self.duals
-        error += np.abs(self.y - self.floor - self.duals[self.s]) @ self.slacks[self.s]
-        return float(error)
+        settled = self.moved <= 1e-10 and self.damping + self.added <= 1
+        return complementarity + stationarity * (not settled)
 
     def _violation(self, rows: Any = True) -> float:
         """The largest share of its scale by which any of these `rows` is broken."""
@@ -225,64 +214,82 @@ class InteriorPoint:
         return float(shares.max(initial=0.0, where=rows))
 
     def _is_feasible(self) -> bool:
-        drift = (np.abs(self.defects) @ self.per_state).sum()
-        rounding = (
-            1e-14 * (np.abs(self.nodes[:, : self.stages.n]) @ self.per_state).sum()
-        )
+        per_state = 1 / self.scales.nodes[: self.stages.n]
+        drift = (np.abs(self.defects) @ per_state).sum()
+        rounding = 1e-14 * (np.abs(self.nodes[:, : self.stages.n]) @ per_state).sum()
         excess = self.programme.excess(self.shot)
         return drift <= 1e-9 + rounding and bool((excess <= self.tolerances).all())
 
+    def _direction(self, targets: Array, diagonal: Array) -> _Step | None:
+        """The Newton step to vζ = `targets`, if the model with `diagonal` is convex."""
+        point, shot, chosen = self.point, self.shot, self.stages.chosen
+        step = Point(*map(np.empty_like, point))
+        firsts, linear = self.programme.row_firsts, self.gradient.copy()
+        springs = np.empty(len(self.y)), np.empty(len(self.y))
+        condense(
+            point, self.barrier, shot.rows, targets, self.compliance,
+            step.slacks, *springs, diagonal := diagonal.copy(), linear,
+        )  # fmt: skip
+        if not factorise(
+            *shot, firsts, *springs, diagonal, linear,
+            self.defects, chosen, self.Q, self._column,
+        ):  # fmt: skip
+            return None
+        substitute(*shot[:2], firsts, self.defects, chosen, self.Q, *step[:3])
+        slope, primal, dual, moved = expand(
+            point, self.barrier, targets, self.mu, *springs, step
+        )
+        slope += np.vdot(self.gradient, step.nodes)
+        slope += np.vdot(self.costates[1:], self.defects)
+        # The fraction-to-the-boundary rule.
+        share = max(0.99, 1 - self.mu / self.scales.cost)
+        lengths = share / max(primal, share), share / max(dual, share)
+        return _Step(step, slope, *lengths, moved)
+
     def _newton_step(self, hold: bool = False) -> _Step | None:
-        """Eliminate the slacks and duals, solve for the nodes, and put them back.
+        """The step of the least convexified model.
 
         While it `holds`, a free horizon that would shrink is made to `hold` still.
         """
-        b, s, r, shot = self.b, self.s, self.r, self.shot
-        slacks, duals, y = self.slacks, self.duals, self.y
-        targets, programme = self.mu * self.weights, self.programme
-        give = slacks / duals
-        # The changes of s and r if y were to stay as it is.
-        ds = targets[s] / duals[s] - give[s] * (y - self.floor)
-        dr = targets[r] / duals[r] - give[r] * (self.prices - y)
-        stiffness = 1 / (give[s] + give[r] + self.compliance)
-        force = stiffness * (self._residuals(shot, slacks) + ds - dr)
-        pull = targets / slacks
-        diagonal = self._on_nodes(1 / give[b])
-        linear = self.gradient - self._on_nodes(self.sign * pull[b])
-        extra, chosen, last = 0.0, self.stages.chosen, self.stages.n - 1
-        if hold:
-            diagonal[0, last] += 1e4 * self.scales.cost / self.nodes[0, last] ** 2
-        while not factorise(
-            *shot, programme.row_firsts, stiffness, force,
-            diagonal + (self.damping + extra + 1e-11) * self.curvature,
-            linear, self.defects, chosen, self.Q, self._column,
-        ):  # fmt: skip
+        targets, extra, T = self.mu * self.weights, 0.0, self.stages.n - 1
+        while True:
+            diagonal = (self.damping + extra + 1e-11) * self.curvature
+            if hold:
+                diagonal[0, T] += 1e4 * self.scales.cost / self.nodes[0, T] ** 2
+            if step := self._direction(targets, diagonal):
+                break
             extra = 8 * extra if extra else max(self.convexity / 4, 1e-7)
             if extra > HUGE:
                 return None
-        self.convexity = extra or self.convexity / 4
-        self.added = extra
-        nodes, costates = np.empty_like(self.nodes), np.empty_like(self.costates)
-        rows = np.empty(len(y))
-        substitute(
-            shot.ends, shot.rows, programme.row_firsts, self.defects, chosen, self.Q,
-            nodes, costates, rows,
-        )  # fmt: skip
-        if self.holds and not hold and nodes[0, last] < 0:
+        self.convexity, self.added = extra or self.convexity / 4, extra
+        if self.holds and not hold and step.change.nodes[0, T] < 0:
             return self._newton_step(True)
-        dy = force + stiffness * rows
-        moves = np.concatenate(
-            [
-                self.sign * nodes.ravel()[self.place],
-                ds - give[s] * dy,
-                dr + give[r] * dy,
-            ]
-        )
-        slope = np.vdot(self.gradient, nodes) + np.vdot(self.costates[1:], self.defects)
-        slope += (
-            self.prices @ moves[r] - self.floor @ moves[s] - y @ rows - pull @ moves
-        )
-        return _Step(nodes, costates, dy, moves, pull - duals - moves / give, slope)
+        if self.stages.is_quadratic and not extra:
+            return self._corrected(step, targets, diagonal)
+        return step
+
+    def _corrected(self, step: _Step, targets: Array, diagonal: Array) -> _Step:
+        """Gondzio's correctors (Comput. Optim. Appl. 6, 137, 1996) for a short step.
+
+        The products vζ that a longer step would leave far from their `targets` are
+        aimed back at them. On a nonlinear model that gains nothing on average.
+        """
+        aims = targets
+        for _ in range(CORRECTORS):
+            if step.length > 0.7:
+                break
+            primal = min(1.0, 1.5 * step.length + 0.3)
+            dual = min(1.0, 1.5 * step.dual_length + 0.3)
+            products = (self.slacks + primal * step.change.slacks) * (
+                self.duals + dual * step.change.duals
+            )
+            wanted = np.minimum(np.maximum(products, 0.1 * targets), 10 * targets)
+            aims = aims + np.maximum(wanted - products, -10 * targets)
+            other = self._direction(aims, diagonal)
+            if not other or other.length < step.length + 0.03:
+                break
+            step = other
+        return step
 
     def factors(self) -> Array:
         """The eliminated matrices of the Riccati recursion at this iterate."""
@@ -318,33 +325,32 @@ class InteriorPoint:
 
     def _line_search(self, step: _Step, measures: tuple[float, float]) -> float:
         """Take a step that the filter accepts, and return its length, or 0."""
-        share = max(0.99, 1 - self.mu / self.scales.cost)
-        length = _reach(self.slacks, step.slacks, share)
-        self.moved = (np.abs(step.nodes) / self.scales.nodes).max(initial=0.0)
+        change, slope, length, dual_length, self.moved = step
         if self.stages.free_horizon:
             # The horizon rescales the whole path, so it may not fall far in one step.
             T = self.stages.n - 1
-            length = min(length, _reach(self.nodes[0, T], step.nodes[0, T], STRETCH))
+            fall = -change.nodes[0, T] / self.nodes[0, T]
+            length = min(length, STRETCH / max(fall, STRETCH))
         if self.added:
             # A model that is barely convex says nothing of how far to go.
-            length = min(length, 1 / self.moved)
+            length = min(length, 1 / max(self.moved, 1.0))
         for _ in range(6 if self.damping < 1 else 25):
-            nodes = self.nodes + length * step.nodes
-            slacks = self.slacks + length * step.slacks
-            shot = self.programme.shot(nodes)
-            new = self._measures(shot, shot.defects(nodes), slacks)
-            tame = (self.programme.excess(shot) <= self.ceiling).all()
-            if tame and self._accepts(measures, new, -length * step.slope):
+            nodes = self.nodes + length * change.nodes
+            slacks = self.slacks + length * change.slacks
+            trial = Point(nodes, self.costates, self.y, slacks, self.duals)
+            new = merit(trial, self.barrier, *self.programme.shot(nodes)[:2], self.mu)
+            if self._accepts(measures, new, -length * slope):
                 break
             length /= 2
         else:
             return 0.0
         self.nodes, self.slacks = nodes, slacks
-        self.costates = self.costates + length * step.costates
-        self.y = self.y + length * step.y
-        duals = self.duals + _reach(self.duals, step.duals, share) * step.duals
+        self.costates = self.costates + length * change.costates
+        self.y = self.y + length * change.y
+        duals = self.duals + dual_length * change.duals
         central = self.mu * self.weights / slacks
         self.duals = np.minimum(np.maximum(duals, 1e-8 * central), 1e8 * central)
+        self.travelled += length * self.moved
         return length
 
     def _turn_elastic(self, price: float) -> None:
@@ -388,9 +394,8 @@ class InteriorPoint:
                 return False
             if gap <= 1e-3 and not self.inside:
                 self.inside = self.iterate
-            if not measured and scales.measure(
-                self.programme, self.nodes, self.costates, self.shot, gap
-            ):
+            stale = self.travelled > 0.1 or 1e-6 < self.measured_gap > 100 * gap
+            if stale and not measured and self._measure(gap):
                 self._adopt_scales()
                 error, measured = self._error(), True
                 continue
@@ -401,6 +406,11 @@ class InteriorPoint:
                     self._set_barrier(self.mu, True)
                 return tol > 1e-5 or self._is_feasible()
             mu = max(self.mu * min(0.1, gap**0.4), least)
+            if self.price == STIFF:
+                # Slacks that only their price keeps small can follow μ at once.
+                idle = self.duals[self.s.start :].reshape(2, -1) > self.prices / 2
+                self.slacks[self.s.start :][idle.ravel()] *= mu / self.mu
+                error = self._error()
             self._set_barrier(mu, mu == least and tol <= 1e-5)
         return False
 
@@ -412,12 +422,11 @@ class InteriorPoint:
         for _ in range(iterations):
             if self.trouble:
                 break
-            measures = self._measures(self.shot, self.defects, self.slacks)
-            mu = self.mu
+            measures, before = self._merit(), self.filter
             if self._lower_barrier(tol, measures[0]):
                 return True
-            if not self.filter or self.mu != mu:
-                measures = self._measures(self.shot, self.defects, self.slacks)
+            if self.filter is not before:  # A new barrier problem has a new filter.
+                measures = self._merit()
             step = self._newton_step()
             length = self._line_search(step, measures) if step else 0.0
             self._react(length, measures[0])
@@ -431,11 +440,9 @@ class InteriorPoint:
             self.damping /= 30 if length > 0.2 else 1
             if max(-self.cost, np.abs(self.nodes).max(initial=0.0)) > HUGE:
                 self.trouble = UNBOUNDED
-            elif self.scales.misfit(self.nodes):
+            elif self.travelled > 0.1 and self.scales.misfit(self.nodes):
                 gap = self.gap
-                self.scales.measure(
-                    self.programme, self.nodes, self.costates, self.shot, gap
-                )
+                self._measure(gap)
                 self._adopt_scales()
                 self._set_barrier(gap * self.scales.cost / self.total)
         elif self.damping > 1e8:

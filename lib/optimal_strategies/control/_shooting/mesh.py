@@ -14,15 +14,14 @@ PROBE = 1e-3
 
 def _parts(errors: Array, allowed: Array | float) -> Array:
     """How finely to cut for fourth-order `errors` to fall well below the `allowed`."""
-    excess = np.nan_to_num(errors / allowed, nan=1e2)
-    return np.where(excess > 1, np.ceil(np.minimum(3 * excess, 4e3) ** 0.25), 1).astype(
-        int
-    )
+    excess = np.fmin(errors / allowed, 4e3 / 3)
+    excess[np.isnan(errors)] = 1e2
+    return np.where(excess > 1, np.ceil((3 * excess) ** 0.25), 1).astype(int)
 
 
 def cut(programme: Transcription, parts: Array) -> Transcription:
     """`programme` with its cells cut, unless they would be too many."""
-    if (parts * np.diff(programme.firsts)).sum() > MAX_CELLS:
+    if (parts * programme.counts).sum() > MAX_CELLS:
         raise ConvergenceError(
             f"the model is too stiff, or too rough, for {MAX_CELLS:,} cells of "
             "explicit Runge-Kutta steps"
@@ -53,7 +52,7 @@ def stable(
         if parts.max() == 1:
             return programme
         undefined += bool(np.isnan(errors).any())
-        if undefined > 4 or parts @ np.diff(programme.firsts) > MAX_CELLS / 4:
+        if undefined > 4 or parts @ programme.counts > MAX_CELLS / 4:
             break
         programme = programme.cut(parts)
     return None
@@ -63,7 +62,7 @@ def accurate(
     programme: Transcription, nodes: Array, sizes: Array, tol: float
 ) -> Transcription:
     """Cells whose errors in the states and cost add up to `tol` of their `sizes`."""
-    shares = np.diff(programme.times) / programme.times[-1]
+    shares = programme.shares
     allowed = tol * (shares + 1 / len(shares))
     for _ in range(10):
         errors = _errors(programme, nodes, sizes)

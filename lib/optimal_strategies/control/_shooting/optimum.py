@@ -37,10 +37,8 @@ def _multipliers(method: InteriorPoint) -> dict[str, Any]:
     """Each row's multiplier, signed by its side, summed over each interval."""
     programme, stages = method.programme, method.stages
     # A row that nothing can move, as at the given start, has no price.
-    moved = np.abs(
-        method.shot.rows[:, 1:]
-        * method.free.repeat(np.diff(programme.row_firsts), axis=0)
-    )
+    moved = method.shot.rows[:, 1:] != 0
+    moved[: programme.row_firsts[1], : stages.chosen] = False
     along, at_end = np.split(method.y * moved.any(axis=1), programme.row_firsts[-2:-1])
     along = along.reshape(len(programme.line.table), -1)
     tables = {True: np.add.reduceat(along, programme.firsts[:-1]), False: at_end}

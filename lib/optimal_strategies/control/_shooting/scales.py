@@ -26,6 +26,8 @@ class Scales:
         For each kind of row, how much it varies, and by how much it may be broken.
     cost : float
         How much the cost would change if all the nodes did by their sizes.
+    differences : array
+        How `shoot` is to move each entry of a node.
     """
 
     def __init__(self, stages: Stages, nodes: Array) -> None:
@@ -36,6 +38,7 @@ class Scales:
         self.nodes = self._floors = np.where(sizes > 0, sizes, self._unit)
         self.nodes[stages.n :] = np.maximum(sizes, self._unit)[stages.n :]
         self._middle = np.nan_to_num(stages.low / 2 + stages.high / 2)
+        self._set_differences()
 
     def _spread(self, nodes: Array) -> Array:
         chosen = self.stages.chosen
@@ -115,14 +118,17 @@ class Scales:
             return False
         self.nodes, self._floors, self.cost, self.rows = sizes, floors, cost, rows
         self.tolerances = 3e-8 * own + 1e-14 * bounds
+        self._set_differences()
         return True
 
     def accuracy(self, cost: float) -> float:
         """What an error in this `cost` is relative to."""
         return max(min(max(abs(cost), 1e-3 * self.cost), self.cost), self._zero)
 
-    def differences(self, nodes: Array) -> Array:
-        """A finite difference for each entry of the `nodes`, away from its bounds."""
+    def _set_differences(self) -> None:
         least = np.maximum(self.nodes / 20, self._floors)
-        sizes = np.minimum(np.maximum(np.abs(nodes), least), 100 * self.nodes)
-        return (nodes + np.copysign(DIFFERENCE * sizes, self._middle - nodes)) - nodes
+        # Differences of a quadratic are exact, so they may be long.
+        share = 1.0 if self.stages.is_quadratic else DIFFERENCE
+        self.differences = np.array(
+            [least, 100 * self.nodes, self._middle, np.full(len(least), share)]
+        )

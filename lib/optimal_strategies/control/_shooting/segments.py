@@ -1,11 +1,11 @@
 """Integrate each interval from its own start, with derivatives.
 
-An interval is made of cells, and a cell of two classical Runge-Kutta steps. From
-w = (z, u) come the end state F, the cost ℓ and the constraint rows c. The discrete
+An interval is made of cells, and a cell of one or two classical Runge-Kutta steps.
+From w = (z, u) come the end state F, the cost ℓ and the constraint rows c. The discrete
 adjoint gives the exact gradient of ℓ + λ·F + y·c. Jacobians and the Hessian are
 differences over one interval, so an unstable model does not magnify their error.
 
-A cell has nine rows of work: the four stages of each step, and the state at its end.
+A cell's rows of work are the four stages of each step, and the state at its end.
 """
 
 import math
@@ -31,14 +31,15 @@ def _forward(
     inputs: Array,
     work: Array,
     first: int,
-    count: int,
+    steps: int,
+    calls: int,
     n: int,
 ) -> None:
-    """Fill `count` rows of a cell, of which row `first` holds its start."""
-    h, size = (end - start) / 2, n + 2
+    """Fill the rows of a cell, of which `first` holds its start; call the first `calls`."""
+    h, size = (end - start) / max(steps, 1), n + 2
     earliest = start + 2 * SAME_TIME * start + 1e-17 * end
     latest = end - 2 * SAME_TIME * end
-    for s in range(count):
+    for s in range(4 * steps + 1):
         row, stage = first + s, s % 4
         if stage:
             lead = h * LEAD[stage]
@@ -51,8 +52,9 @@ def _forward(
                     rate += WEIGHT[j] * work[row - 4 + j, size + i]
                 work[row, i] = work[row - 4, i] + h * rate
         t = start + h * (s // 4 + LEAD[stage])
-        work[row, n + 1] = min(max(t, earliest), latest) if count > 1 else end
-        call(code, work[row], inputs, work[row, size:])
+        work[row, n + 1] = min(max(t, earliest), latest) if steps else end
+        if s < calls:
+            call(code, work[row], inputs, work[row, size:])
 
 
 @subroutine
@@ -62,7 +64,7 @@ def _backward(
     inputs: Array,
     work: Array,
     first: int,
-    count: int,
+    calls: int,
     n: int,
     weights: int,
     sums: Array,
@@ -72,17 +74,17 @@ def _backward(
     The weights of the constraints' samples are already in `work`, after column
     `weights` + n.
     """
-    for s in range(count - 1, -1, -1):
+    for s in range(calls - 1, -1, -1):
         row, stage = first + s, s % 4
         if stage == 3:
             for i in range(n):
                 sums[1, i] = sums[0, i]
         share, lead = h * WEIGHT[stage], h * LEAD[stage + 1]
-        if s == count - 1:
+        if s == calls - 1 and not stage:
             share, lead = 0.0, 0.0
         for i in range(n):
             work[row, weights + i] = share * sums[1, i] + lead * sums[2, i]
-        work[row, weights + n] = share if count > 1 else 1.0
+        work[row, weights + n] = share if calls > 1 else 1.0
         call(code, work[row], inputs, sums[2])
         for i in range(sums.shape[1]):
             sums[0, i] += sums[2, i]
@@ -96,16 +98,18 @@ def shoot(
     inputs: Array,
     slots: Any,
     table: Array,
-    columns: Any,
     firsts: Any,
     value: Any,
     weights: Array,
     offset: Array,
     first_row: int,
+    steps: int,
+    columns: Any,
     nodes: Array,
     costates: Array,
     y: Array,
-    deltas: Array,
+    moved: Any,
+    differences: Array,
     ends: Array,
     rows: Array,
     gradients: Array,
@@ -119,38 +123,49 @@ def shoot(
     """Fill `ends`, `rows` and, given `backward`, `gradients` for these intervals.
 
     The second axis of each holds the value and then, if there is room, its derivatives
-    in w. The controls are added to the inputs in `columns`. The last node is the end
-    of the path, and is only evaluated. To `chain` starts each interval where the one
-    before ended.
+    in w, of which only those in the entries to be `moved` are worked out. Column j of
+    `differences` says how: the least and the largest size of entry j, the value towards
+    which it moves, and the share of its size. The controls are added to the inputs in
+    `columns`. The last node is the end of the path, and is only evaluated. To `chain`
+    starts each interval where the one before ended.
     """
     n, size, per_cell = costates.shape[1], costates.shape[1] + 2, len(value)
-    seeds = work.shape[1] - outputs
+    seeds, final = work.shape[1] - outputs, begin == len(nodes) - 1
+    steps *= not final
+    height, calls = 4 * steps + 1, 4 * steps + (steps != 1)
     for k in range(begin, stop):
-        final = k == len(nodes) - 1
         low = firsts[k] - final
-        cells, count = (1, 1) if final else (firsts[k + 1] - low, 9)
+        cells = 1 if final else firsts[k + 1] - low
         base = first_row if final else per_cell * low
-        for run in range(ends.shape[1]):
-            delta = deltas[k, run - 1] if run else 0.0
+        # A state that nothing reads passes through unchanged.
+        for i in range(n if len(moved) and not final else 0):
+            ends[k, 1 + i, i] = 1.0
+        for pick in range(1 + len(moved)):
+            run, delta = moved[pick - 1] + 1 if pick else 0, 0.0
+            if run:
+                w, j = nodes[k, run - 1], run - 1
+                delta = min(max(abs(w), differences[0, j]), differences[1, j])
+                delta = math.copysign(differences[3, j] * delta, differences[2, j] - w)
+                delta = (w + delta) - w
             for i in range(n):
                 work[0, i] = nodes[k, i] + delta * (i == run - 1)
             work[0, n] = 0.0
             for turn in range(2 * cells if backward else cells):
                 c = turn if turn < cells else 2 * cells - 1 - turn
-                start, end = edges[low + c], edges[low + c + 1]
+                start, end, top = edges[low + c], edges[low + c + 1], height * c
                 place = (low + c == 0) + 2 * (low + c == len(table) - 1)
                 load_row(inputs, slots, table, low + c)
                 for j in range(len(columns)):
                     inputs[columns[j]] += nodes[k, n + j] + delta * (n + j == run - 1)
                 if turn < cells:
                     for i in range((n + 1) * (c > 0)):
-                        work[9 * c, i] = work[9 * c - 1, i]
-                    _forward(forward, start, end, inputs, work, 9 * c, count, n)
+                        work[top, i] = work[top - 1, i]
+                    _forward(forward, start, end, inputs, work, top, steps, calls, n)
                     for r in range(per_cell):
                         total = -offset[r]
-                        for s in range(1 + count // 4):
+                        for s in range(1 + steps):
                             if weights[r, place, s]:
-                                sample = work[9 * c + 4 * s, size + n + 1 + value[r]]
+                                sample = work[top + 4 * s, size + n + 1 + value[r]]
                                 total += weights[r, place, s] * sample
                         rows[base + per_cell * c + r, run] = total
                     continue
@@ -158,17 +173,18 @@ def shoot(
                     for i in range(sums.shape[1]):
                         sums[0, i] = costates[k + 1, i] if i < n and not final else 0.0
                         sums[1, i] = sums[2, i] = 0.0
-                for s in range(count):
-                    for i in range(seeds + n + 1, work.shape[1]):
-                        work[9 * c + s, i] = 0.0
+                for i in range(seeds + n + 1, work.shape[1]):
+                    for s in range(height):
+                        work[top + s, i] = 0.0
                 for r in range(per_cell):
-                    for s in range(1 + count // 4):
+                    for s in range(1 + steps):
                         term = weights[r, place, s] * y[base + per_cell * c + r]
-                        work[9 * c + 4 * s, seeds + n + 1 + value[r]] += term
-                h = (end - start) / 2
-                _backward(backward, h, inputs, work, 9 * c, count, n, seeds, sums)
+                        work[top + 4 * s, seeds + n + 1 + value[r]] += term
+                h = (end - start) / max(steps, 1)
+                _backward(backward, h, inputs, work, top, calls, n, seeds, sums)
+            last = height * cells - 1
             for i in range(n + 1):
-                ends[k, run, i] = work[0, size + i] if final else work[9 * cells - 1, i]
+                ends[k, run, i] = work[0, size + i] if final else work[last, i]
             for i in range(gradients.shape[2] if backward else 0):
                 gradients[k, run, i] = sums[0, i + 2 * (i >= n)]
             if run:

@@ -91,6 +91,37 @@ def _rewritten(
     return Function(Graph.of(tape, outputs), size, (len(outputs),))
 
 
+@functools.lru_cache(maxsize=64)
+def _is_quadratic(function: Function, slots: tuple[int, ...]) -> bool:
+    """Whether the cost is at most quadratic in (z, u), and the other results linear."""
+    n = function.size - 2
+    variables = {(0, i) for i in range(n)} | {(1, slot) for slot in slots}
+    degrees: list[float] = []
+    for operation, *operands in function.graph.nodes:
+        if operation in ("argument", "constant"):
+            degrees.append(tuple(operands) in variables)
+            continue
+        given = [degrees[i] for i in operands]
+        if operation == "multiply":
+            degrees.append(sum(given))
+        elif operation in ("add", "subtract", "negate"):
+            degrees.append(max(given))
+        elif operation == "divide" and not given[1]:
+            degrees.append(given[0])
+        else:
+            degrees.append(np.inf if any(given) else 0)
+    results = function.graph.outputs[: function.count]
+    return all(degrees[node] <= 1 + (k == n) for k, node in enumerate(results))
+
+
+@functools.lru_cache(maxsize=64)
+def entries_read(function: Function, slots: tuple[int, ...]) -> Any:
+    """The entries of (z, u) on which `function` depends."""
+    read = {node[1:] for node in function.graph.nodes if node[0] == "argument"}
+    entries = [(0, i) for i in range(function.size - 2)] + [(1, i) for i in slots]
+    return np.flatnonzero([entry in read for entry in entries])
+
+
 def _rows(limits: list[_Limit], samples: list[Array]) -> Rows:
     rows: list[Any] = [
         (value, sign * weights, sign * bound, sign, limit.low == limit.high, limit)
@@ -178,6 +209,12 @@ class Stages:
             for cost, limits in (("running_cost", path), ("cost", end))
         )
         self.end = _rows(end, [HULL[:1]] * len(end))
+        self.equal = np.concatenate([self.path.equal, self.end.equal])
+        # Only a constraint on the path needs a sample in the middle of a cell.
+        self.steps = 2 if self.path.weights[..., 1].any() else 1
+        self.is_quadratic = all(
+            _is_quadratic(f, self.slots) for f in (self.flow, self.final)
+        )
 
     def _function(
         self, main: Function, always: bool, sums: tuple[range, ...]

@@ -14,7 +14,7 @@ from ..._validate import Array
 from .._ode.timeline import Timeline
 from ..schedule import Schedule
 from .segments import shoot
-from .stages import Stages
+from .stages import Stages, entries_read
 
 # Kernels return after about this many operations, so that Ctrl-C is heard.
 OPERATIONS_PER_CALL = 10**8
@@ -45,29 +45,42 @@ class Transcription:
     ----------
     firsts, row_firsts : arrays
         The first cell, and the first row, of each node.
+    counts, shares : arrays
+        The number of cells in each interval, and its share of the horizon.
     kind : array
         For each row, its place among the rows of one cell followed by those of the end.
     """
 
     def __init__(self, stages: Stages, times: Array, line: Timeline) -> None:
-        self.stages, self.times, self.line = stages, times, line.cut(times)
-        self.firsts = self.line.edge_at(times)
-        cells, each = len(self.line.table), len(stages.path.value)
-        at_end = each + np.arange(len(stages.end.value))
-        self.kind = np.append(np.tile(np.arange(each), cells), at_end)
-        self.equal = np.append(stages.path.equal, stages.end.equal)[self.kind]
-        self.row_firsts = np.append(each * self.firsts, len(self.kind))
+        """`line` must have an edge at each of the `times`."""
+        self.stages, self.times, self.line = stages, times, line
+        self.firsts = line.edge_at(times)
+        self.counts = self.firsts[1:] - self.firsts[:-1]
+        self.shares = (times[1:] - times[:-1]) / times[-1]
+        each, at_end = len(stages.path.value), len(stages.end.value)
+        along = each * len(line.table)
+        self.kind = np.arange(along + at_end)
+        self.kind[:along] %= max(each, 1)
+        self.kind[along:] += each - along
+        self.equal = stages.equal[self.kind]
+        self.row_firsts = np.concatenate([each * self.firsts, [len(self.kind)]])
         self._columns = np.array(stages.slots, np.int64)
-        self._longest = int(np.diff(self.firsts).max())
+
+    @property
+    def row_weights(self) -> Array:
+        """A third of its cell's share of the horizon for a row, or 1 at the end."""
+        edges, weights = self.line.edges, np.ones(len(self.kind))
+        shares = (edges[1:] - edges[:-1]) / (3 * edges[-1])
+        weights[: self.row_firsts[-2]] = shares.repeat(len(self.stages.path.value))
+        return weights
 
     def cut(self, parts: Any) -> "Transcription":
         """The same, with every cell of interval k cut into ``parts[k]``."""
-        edges, parts = self.line.edges, np.broadcast_to(parts, len(self.times) - 1)
-        counts = parts.repeat(np.diff(self.firsts))
-        places = np.interp(
-            np.arange(counts.sum()), np.append(0, counts.cumsum()), edges
-        )
-        return Transcription(self.stages, self.times, self.line.cut(places))
+        counts = (parts + 0 * self.counts).repeat(self.counts)
+        ends = np.concatenate([[0], counts.cumsum()])
+        edges = np.interp(np.arange(ends[-1] + 1), ends, self.line.edges)
+        line = self.line._replace(edges=edges, table=self.line.table.repeat(counts, 0))
+        return Transcription(self.stages, self.times, line)
 
     @functools.cached_property
     def halved(self) -> "Transcription":
@@ -79,7 +92,7 @@ class Transcription:
         line, stages = self.line, self.stages
         table = line.table.copy()
         columns = [line.slots.tolist().index(slot) for slot in stages.slots]
-        table[:, columns] = nodes[:-1, stages.n :].repeat(np.diff(self.firsts), axis=0)
+        table[:, columns] = nodes[:-1, stages.n :].repeat(self.counts, axis=0)
         states = np.column_stack([nodes[:, : stages.n], 0 * self.times, self.times])
         return line._replace(table=table), states, self.firsts.clip(0, len(table) - 1)
 
@@ -87,46 +100,63 @@ class Transcription:
         self,
         nodes: Array,
         multipliers: tuple[Array, Array] | None = None,
-        deltas: Array | None = None,
+        differences: Array | None = None,
         chain: bool = False,
         columns: tuple[int, ...] | None = None,
+        known: Shot | None = None,
     ) -> Shot:
         """Shoot from the `nodes`; if `chain`, overwrite their states on the way.
 
-        With `multipliers`, the costates and y, there are gradients, and with `deltas`
-        to take differences over there are Jacobians and Hessians too. Other `columns`
-        than the controls' must be among the slots of the timeline.
+        With `multipliers`, the costates and y, there are gradients. With `differences`
+        there are Jacobians and Hessians too, which may be `known` from another shot.
+        Other `columns` than the controls' must be among the slots of the timeline.
         """
         stages, (count, d), n = self.stages, nodes.shape, self.stages.n
-        runs = 1 if deltas is None else 1 + d
+        runs = 1 if differences is None else 1 + d
         costates, y = multipliers or (np.empty((0, n)), self.times)
-        shot = Shot(
-            np.empty((count, runs, n + 1)),
-            np.empty((len(self.kind), runs)),
-            np.empty((count, runs, d if multipliers else 0)),
-        )
-        slots = self._columns if columns is None else np.array(columns, np.int64)
-        sums = np.empty((3, d + 2))
+        if known:
+            shot = Shot(*map(np.copy, known))
+        else:
+            shot = Shot(
+                np.zeros((count, runs, n + 1)),
+                np.zeros((len(self.kind), runs)),
+                np.zeros((count, runs, d if multipliers else 0)),
+            )
+        differ = differences is not None and not known
+        for first, stop, function, moved, given, work in self._calls:
+            forward = function.forward()
+            back = function.backward(columns or stages.slots) if multipliers else None
+            shoot(
+                forward.address, back.address if back else 0, *given,
+                self._columns if columns is None else np.array(columns),
+                nodes, costates, y, moved if differ else moved[:0],
+                differences if differ else nodes, *shot,
+                work, np.empty((3, d + 2)), function.count, first, stop, chain,
+            )  # fmt: skip
+            if not first:
+                calls = 4 * stages.steps * len(self.line.table)
+                for routine in (forward, back) if back else (forward,):
+                    routine.count(calls * (1 + differ * len(moved)))
+        return shot
+
+    @functools.cached_property
+    def _calls(self) -> list[tuple[Any, ...]]:
+        """For each call of `shoot`, the arguments that no shot changes."""
+        stages, count, calls = self.stages, len(self.times), []
         for function, rows, begin, stop, cells in (
-            (stages.flow, stages.path, 0, count - 1, self._longest),
+            (stages.flow, stages.path, 0, count - 1, self.counts.max()),
             (stages.final, stages.end, count - 1, count, 1),
         ):
-            routines = [function.forward()]
-            if multipliers:
-                routines.append(function.backward(columns or stages.slots))
+            moved = entries_read(function, stages.slots)
+            given = *self.line, self.firsts, *rows[:3], len(self.kind) - len(stages.end.value), stages.steps
             work = np.empty((9 * cells, function.width))
-            operations = 27 * cells * runs * len(function.graph.nodes)
+            operations = 27 * cells * (1 + len(moved)) * len(function.graph.nodes)
             stride = 1 + OPERATIONS_PER_CALL // operations
-            for first in range(begin, stop, stride):
-                shoot(
-                    routines[0].address, routines[-1].address if multipliers else 0,
-                    *self.line, slots, self.firsts, *rows[:3], self.row_firsts[-2],
-                    nodes, costates, y, nodes if deltas is None else deltas, *shot,
-                    work, sums, function.count, first, min(first + stride, stop), chain,
-                )  # fmt: skip
-            for routine in routines if begin == 0 else ():
-                routine.count(9 * runs * len(self.line.table))
-        return shot
+            calls += [
+                (first, min(first + stride, stop), function, moved, given, work)
+                for first in range(begin, stop, stride)
+            ]
+        return calls
 
     def excess(self, shot: Shot) -> Array:
         """By how much each row is broken; negative where it has room."""
@@ -136,7 +166,8 @@ class Transcription:
     def largest(self, values: Array) -> Array:
         """The largest of the `values` of the rows of each kind."""
         along, at_end = values[: self.row_firsts[-2]], values[self.row_firsts[-2] :]
-        return np.append(along.reshape(len(self.line.table), -1).max(axis=0), at_end)
+        columns = along.reshape(len(self.line.table), -1).T.copy()
+        return np.concatenate([columns.max(axis=1), at_end])
 
     def horizon(self, nodes: Array) -> float:
         """The final time of the real problem."""
