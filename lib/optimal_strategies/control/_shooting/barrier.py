@@ -52,6 +52,35 @@ class Barrier(NamedTuple):
 
 
 @in_place
+def residuals(
+    point: Point,
+    ends: Array,
+    rows: Array,
+    gradients: Array,
+    chosen: int,
+    gradient: Array,
+    defects: Array,
+) -> float:
+    """Fill the Lagrangian's `gradient`, and by how much each interval misses the next.
+
+    Returns the cost, or NaN if anything is not finite.
+    """
+    n, cost, check = defects.shape[1], 0.0, 0.0
+    for k in range(len(gradient)):
+        cost += ends[k, 0, n]
+        for i in range(gradient.shape[1]):
+            gradient[k, i] = gradients[k, 0, i] if k or i >= chosen else 0.0
+            if k and i < n:
+                gradient[k, i] -= point.costates[k, i]
+                defects[k - 1, i] = ends[k - 1, 0, i] - point.nodes[k, i]
+                check += defects[k - 1, i]
+            check += gradient[k, i]
+    for r in range(len(rows)):
+        check += rows[r, 0]
+    return cost + 0 * (cost + check)
+
+
+@in_place
 def merit(
     point: Point, barrier: Barrier, ends: Array, rows: Array, mu: float
 ) -> tuple[float, float]:
@@ -170,3 +199,27 @@ def expand(
         for i in range(len(barrier.sizes)):
             moved = max(moved, abs(step.nodes[k, i]) / barrier.sizes[i])
     return slope, primal, dual, moved
+
+
+@in_place
+def advance(
+    point: Point,
+    step: Point,
+    length: float,
+    dual_length: float,
+    targets: Array,
+    new: Point,
+) -> None:
+    """Take the `step`, keeping each vζ within a factor of 10⁸ of its target."""
+    for k in range(len(new.nodes)):
+        for i in range(new.nodes.shape[1]):
+            new.nodes[k, i] = point.nodes[k, i] + length * step.nodes[k, i]
+        for i in range(new.costates.shape[1]):
+            new.costates[k, i] = point.costates[k, i] + length * step.costates[k, i]
+    for i in range(len(new.y)):
+        new.y[i] = point.y[i] + length * step.y[i]
+    for i in range(len(new.slacks)):
+        new.slacks[i] = point.slacks[i] + length * step.slacks[i]
+        central = targets[i] / new.slacks[i]
+        dual = point.duals[i] + dual_length * step.duals[i]
+        new.duals[i] = min(max(dual, 1e-8 * central), 1e8 * central)

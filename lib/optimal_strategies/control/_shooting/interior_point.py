@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._validate import Array
-from .barrier import Barrier, Point, condense, expand, merit, optimality
+from .barrier import Barrier, Point, advance, condense, expand, merit, optimality, residuals
 from .riccati import factorise, substitute
 from .scales import Scales
 from .transcription import Transcription
@@ -72,8 +72,7 @@ class InteriorPoint:
     ) -> None:
         self.programme, self.scales, self.watch = programme, scales, watch
         self.stages = stages = programme.stages
-        self.nodes, self.costates, self.y = (part.copy() for part in start[:3])
-        count, d = self.nodes.shape
+        count, d = start.nodes.shape
         self.shares = np.zeros((count, 1))
         self.shares[:-1, 0] = programme.shares
         weights = np.zeros((count, d))
@@ -99,12 +98,14 @@ class InteriorPoint:
         self.moved, self.short, self.price, self.trouble = math.inf, 0, STIFF, ""
         # The first iterate near a minimum that is still well inside the bounds.
         self.inside: Iterate | None = None
+        self.gradient, self.defects = np.empty((count, d)), np.empty((count - 1, stages.n))
+        slacks, duals = np.empty((2, len(self.weights)))
+        self._move_to(Point(*map(np.copy, start[:3]), slacks, duals))
         self._begin(start.gap)
 
-    @property
-    def point(self) -> Point:
-        """All the unknowns."""
-        return Point(self.nodes, self.costates, self.y, self.slacks, self.duals)
+    def _move_to(self, point: Point) -> None:
+        self.point = point
+        self.nodes, self.costates, self.y, self.slacks, self.duals = point
 
     @property
     def iterate(self) -> Iterate:
@@ -131,22 +132,18 @@ class InteriorPoint:
         gap = max(gap, min(self._violation(~self.equal), 1.0) ** 2)
         self._set_barrier(gap * scales.cost / self.total, gap < 2e-7)
         self._set_prices()
-        targets = self.mu * self.weights
+        targets = self.targets
         room = self.leeway - self.shot.rows[:, 0]
         s = np.maximum(np.abs(room), min(gap, 0.1) * self.row_scales)
         known = ~self.equal & (self.y > 0)
         s[known] = np.clip(targets[self.s] / self.y, room, s)[known]
-        self.y = np.where(self.equal, self.y, targets[self.s] / s)
-        self.y = np.clip(self.y, self.floor / 2, self.prices / 2)
+        y = np.where(self.equal, self.y, targets[self.s] / s)
+        self.y[:] = y = np.minimum(np.maximum(y, self.floor / 2), self.prices / 2)
         node, entry, sign = self.barrier[:3]
-        self.slacks = np.concatenate(
-            [
-                sign * (self.nodes[node, entry] - self.limit),
-                np.where(self.equal, targets[self.s] / (self.y - self.floor), s),
-                targets[self.r] / (self.prices - self.y),
-            ]
-        )
-        self.duals = targets / self.slacks
+        self.slacks[: len(sign)] = sign * (self.nodes[node, entry] - self.limit)
+        self.slacks[self.s] = np.where(self.equal, targets[self.s] / (y - self.floor), s)
+        self.slacks[self.r] = targets[self.r] / (self.prices - y)
+        self.duals[:] = targets / self.slacks
         self._linearise(True)
 
     def _measure(self, gap: float) -> bool:
@@ -163,22 +160,21 @@ class InteriorPoint:
         self.compliance[~self.equal] /= 1000
         self.tolerances = scales.tolerances[kind]
         # Scales may grow, but violations may not, lest the cost fall for ever by them.
-        excess = self.programme.largest(self.programme.excess(self.shot))
-        most = 3 * np.maximum(scales.rows, excess)[kind]
+        most = 3 * np.maximum(scales.rows, scales.excess)[kind]
         np.minimum(barrier.ceiling, most, out=barrier.ceiling)
         self.curvature = scales.cost * self.shares / scales.nodes**2
         self.filter: list[tuple[float, float]] = []
 
     def _set_barrier(self, mu: float, is_last: bool = False) -> None:
         """Inequalities get a leeway that falls with μ, as some leave no interior."""
-        self.mu, self.filter = mu, []
+        self.mu, self.targets, self.filter = mu, mu * self.weights, []
         gap = 0.0 if is_last else min(self.gap, 0.01)
         leeway = self.tolerances / 3 + 0.01 * gap * self.row_scales
         self.leeway[:] = leeway * ~self.equal
 
     def _set_prices(self) -> None:
         self.prices[:] = self.price * self.scales.cost / self.row_scales
-        self.floor = -self.prices * self.equal
+        self.floor, self.priced_at = -self.prices * self.equal, self.scales.cost
 
     def _linearise(self, afresh: bool = False) -> None:
         """Take derivatives. Those of a linear-quadratic problem stay, unless `afresh`."""
@@ -187,13 +183,10 @@ class InteriorPoint:
         self.shot = shot = self.programme.shot(
             nodes, (self.costates, self.y), self.scales.differences, known=known
         )
-        self.gradient = shot.gradients[:, 0].copy()
-        self.gradient[0, : stages.chosen] = 0.0
-        self.gradient[1:, : stages.n] -= self.costates[1:]
-        self.defects, self.cost = shot.defects(nodes), shot.cost
-        rows, gradient, defects = shot.rows[:, 0], self.gradient, self.defects
-        squares = rows @ rows + np.vdot(gradient, gradient) + np.vdot(defects, defects)
-        if not math.isfinite(self.cost + squares):
+        self.cost = residuals(
+            self.point, *shot, stages.chosen, self.gradient, self.defects
+        )
+        if math.isnan(self.cost):
             self.trouble = UNDEFINED
 
     def _merit(self) -> tuple[float, float]:
@@ -251,7 +244,7 @@ class InteriorPoint:
 
         While it `holds`, a free horizon that would shrink is made to `hold` still.
         """
-        targets, extra, T = self.mu * self.weights, 0.0, self.stages.n - 1
+        targets, extra, T = self.targets, 0.0, self.stages.n - 1
         while True:
             diagonal = (self.damping + extra + 1e-11) * self.curvature
             if hold:
@@ -334,49 +327,39 @@ class InteriorPoint:
         if self.added:
             # A model that is barely convex says nothing of how far to go.
             length = min(length, 1 / max(self.moved, 1.0))
+        trial = Point(*map(np.empty_like, self.point))
         for _ in range(6 if self.damping < 1 else 25):
-            nodes = self.nodes + length * change.nodes
-            slacks = self.slacks + length * change.slacks
-            trial = Point(nodes, self.costates, self.y, slacks, self.duals)
-            new = merit(trial, self.barrier, *self.programme.shot(nodes)[:2], self.mu)
+            advance(self.point, change, length, dual_length, self.targets, trial)
+            ends, rows, _ = self.programme.shot(trial.nodes)
+            new = merit(trial, self.barrier, ends, rows, self.mu)
             if self._accepts(measures, new, -length * slope):
-                break
+                self._move_to(trial)
+                self.travelled += length * self.moved
+                return length
             length /= 2
-        else:
-            return 0.0
-        self.nodes, self.slacks = nodes, slacks
-        self.costates = self.costates + length * change.costates
-        self.y = self.y + length * change.y
-        duals = self.duals + dual_length * change.duals
-        central = self.mu * self.weights / slacks
-        self.duals = np.minimum(np.maximum(duals, 1e-8 * central), 1e8 * central)
-        self.travelled += length * self.moved
-        return length
+        return 0.0
 
     def _turn_elastic(self, price: float) -> None:
         """Let r and s absorb every violation, at this `price`, and centre them."""
-        self.costates = self.costates * (
-            price / self.price if price > self.price else 0
-        )
+        self._move_to(Point(*map(np.copy, self.point)))  # Others keep the iterate.
+        self.costates *= price / self.price if price > self.price else 0
         self.price, self.short = price, 0
         self._set_prices()
         penalty = self.prices @ np.maximum(self.programme.excess(self.shot), 0.0)
         self._set_barrier(max(self.mu, float(penalty) / self.total))
-        targets, c = self.mu * self.weights, self.shot.rows[:, 0] - self.leeway
+        targets, c = self.targets, self.shot.rows[:, 0] - self.leeway
         least = targets[self.s] / (self.prices - self.floor)
         smaller = least + 2 * least**2 / (np.hypot(c, 2 * least) + np.abs(c))
         self.slacks[self.s] = smaller + np.maximum(-c, 0.0)
         self.slacks[self.r] = smaller + np.maximum(c, 0.0)
-        self.duals = targets / self.slacks
-        self.y = self.floor + self.duals[self.s]
+        self.duals[:] = targets / self.slacks
+        self.y[:] = self.floor + self.duals[self.s]
         self._linearise()
 
     def _pays_to_violate(self) -> bool:
         """Whether the price paid for violations dwarfs the barrier."""
-        paid = np.maximum(
-            self.slacks[self.r] * self.prices, -self.slacks[self.s] * self.floor
-        )
-        return bool(paid.sum() > 100 * self.mu * self.total)
+        paid = self.prices @ self.slacks[self.r] - self.floor @ self.slacks[self.s]
+        return bool(paid > 100 * self.mu * self.total)
 
     def _lower_barrier(self, tol: float, theta: float) -> bool:
         """Lower μ if this iterate is near the central path; tell if that is the end."""
@@ -387,10 +370,13 @@ class InteriorPoint:
         ):
             gap = self.gap
             if self._pays_to_violate():
-                if self.price >= HOPELESS:
+                if self.price >= HOPELESS and self._measure(gap):
+                    self._adopt_scales()
+                # In large units, the cost can outgrow the scale that set the prices.
+                if self.price >= HOPELESS and scales.cost < 4 * self.priced_at:
                     self.trouble = INFEASIBLE
                     return True
-                self._turn_elastic(100 * self.price)
+                self._turn_elastic(min(100 * self.price, HOPELESS))
                 return False
             if gap <= 1e-3 and not self.inside:
                 self.inside = self.iterate
@@ -438,7 +424,7 @@ class InteriorPoint:
             self._linearise()
             self.watch(self.programme, self.nodes, self.cost)
             self.damping /= 30 if length > 0.2 else 1
-            if max(-self.cost, np.abs(self.nodes).max(initial=0.0)) > HUGE:
+            if max(-self.cost, np.vdot(self.nodes, self.nodes) ** 0.5) > HUGE:
                 self.trouble = UNBOUNDED
             elif self.travelled > 0.1 and self.scales.misfit(self.nodes):
                 gap = self.gap

@@ -5,14 +5,102 @@ afresh as the path changes, so neither the units, nor a bad start, nor a constan
 to the cost or a state can change the answer.
 """
 
+from typing import Any
+
 import numpy as np
 
+from ..._jit import in_place
 from ..._validate import Array
 from .stages import Stages
 from .transcription import Shot, Transcription
 
 # The relative size of a finite difference.
 DIFFERENCE = 1e-7
+
+
+@in_place
+def _spread(nodes: Array, chosen: int, spread: Array) -> None:
+    """The range of each state, and the size of each control and parameter."""
+    for i in range(len(spread)):
+        high = low = nodes[0, i]
+        for k in range(len(nodes)):
+            high, low = max(high, nodes[k, i]), min(low, nodes[k, i])
+        size = max(high, -low)
+        spread[i] = max(high - low, 1e-6 * size) if i < chosen else size
+
+
+@in_place
+def _least_sizes(
+    ends: Array, spread: Array, fading: float, pushes: Array, floors: Array
+) -> None:
+    """A size for what has yet to move, or never will: how far the rest could push it.
+
+    `floors` has those of the controls, and `pushes` has a spare last column.
+    """
+    count, chosen = len(ends) - 1, pushes.shape[1] - 1
+    for k in range(count):
+        for i in range(chosen):
+            share = min(count, 100) / (4 * count) / max(abs(ends[k, 1 + i, i]), 1.0)
+            for j in range(len(spread)):
+                pushes[j, i] += share * abs(ends[k, 1 + j, i]) * (i != j)
+    for _ in range(min(chosen, 3)):
+        for j in range(len(spread)):
+            # Only what lacks a size of its own takes one from the last round.
+            own = j < chosen and spread[j] > 1e-3 * floors[j]
+            pushes[j, chosen] = spread[j] if own else max(spread[j], floors[j])
+        for i in range(chosen):
+            floors[i] = 0.0
+            for j in range(len(spread)):
+                floors[i] += fading * pushes[j, chosen] * pushes[j, i]
+    for j in range(len(spread)):
+        floors[j] += floors[j] == 0 and spread[j] == 0
+
+
+@in_place
+def _row_scales(
+    rows: Array, kind: Any, equal: Any, bounds: Array, sizes: Array, out: Array
+) -> float:
+    """For each kind of row: its scale, its tolerance, and its largest excess.
+
+    Returns the largest share of its scale by which a row is broken.
+    """
+    reaches, distances, excess, broken = out[0], out[1], out[2], 0.0
+    for r in range(len(rows)):
+        i, c, reach = kind[r], rows[r, 0], 0.0
+        for j in range(len(sizes)):
+            reach += abs(rows[r, 1 + j]) * sizes[j]
+        reaches[i] = max(reaches[i], max(reach, abs(c)))
+        distances[i] = max(distances[i], abs(c))
+        excess[i] = max(excess[i], abs(c) if equal[r] else c)
+    for i in range(len(bounds)):
+        reach, bound = reaches[i] + (reaches[i] == 0), abs(bounds[i])
+        # A small bound, as on an error, sets a finer scale than the path's range.
+        own = min(max(bound, 1e-4 * reach), reach) if bound else reach
+        out[0, i] = min(reach, 3 * max(own, distances[i]))
+        out[1, i] = 3e-8 * own + 1e-14 * bound
+        broken = max(broken, excess[i] / out[0, i])
+    return broken
+
+
+@in_place
+def _cost_terms(
+    ends: Array, gradients: Array, costates: Array, sizes: Array
+) -> tuple[float, float, float, float]:
+    """Sums of the cost's absolute values, slopes and curvatures, and what λ feels."""
+    n, total, slopes, curved, felt = costates.shape[1], 0.0, 0.0, 0.0, 0.0
+    for k in range(len(ends)):
+        total, felt = total + abs(ends[k, 0, n]), 0.0
+        for j in range(len(sizes)):
+            felt += abs(ends[k, 1 + j, n]) * sizes[j]
+            for i in range(len(sizes)):
+                curved += abs(gradients[k, 1 + j, i]) * sizes[i] * sizes[j]
+        slopes += felt
+    for i in range(n):
+        largest = 0.0
+        for k in range(len(costates)):
+            largest = max(largest, abs(costates[k, i]))
+        felt += largest * sizes[i]
+    return total, slopes, curved, felt
 
 
 class Scales:
@@ -22,8 +110,9 @@ class Scales:
     ----------
     nodes : array
         The range of each state, and the size of each control and parameter.
-    rows, tolerances : arrays
-        For each kind of row, how much it varies, and by how much it may be broken.
+    rows, tolerances, excess : arrays
+        For each kind of row, how much it varies, by how much it may be broken, and by
+        how much it was when last measured.
     cost : float
         How much the cost would change if all the nodes did by their sizes.
     differences : array
@@ -32,61 +121,45 @@ class Scales:
 
     def __init__(self, stages: Stages, nodes: Array) -> None:
         self.stages, self.cost, self._zero = stages, 0.0, 0.0
-        self.rows = np.zeros(len(stages.path.value) + len(stages.end.value))
+        self.rows = np.zeros(len(stages.offsets))
         self._unit = np.minimum(stages.high - stages.low, 1.0)
         sizes = np.abs(nodes).max(axis=0)
-        self.nodes = self._floors = np.where(sizes > 0, sizes, self._unit)
-        self.nodes[stages.n :] = np.maximum(sizes, self._unit)[stages.n :]
-        self._middle = np.nan_to_num(stages.low / 2 + stages.high / 2)
-        self._set_differences()
+        floors = np.where(sizes > 0, sizes, self._unit)
+        floors[stages.n :] = np.maximum(sizes, self._unit)[stages.n :]
+        self._unit[: stages.chosen] = 0.0
+        self._set_sizes(floors, floors)
+
+    def _set_sizes(self, sizes: Array, floors: Array) -> None:
+        self.nodes, self._floors, stages = sizes, floors, self.stages
+        self.differences = table = np.empty((4, len(sizes)))
+        table[0], table[1] = np.maximum(sizes / 20, floors), 100 * sizes
+        # Differences of a quadratic are exact, so they may be long.
+        table[2], table[3] = stages.middle, 1.0 if stages.is_quadratic else DIFFERENCE
 
     def _spread(self, nodes: Array) -> Array:
-        chosen = self.stages.chosen
-        high, low = nodes.max(axis=0), nodes.min(axis=0)
-        sizes = np.maximum(high, -low)
-        sizes[:chosen] = np.maximum((high - low)[:chosen], 1e-6 * sizes[:chosen])
-        return sizes
+        _spread(nodes, self.stages.chosen, spread := np.empty(nodes.shape[1]))
+        return spread
 
     def misfit(self, nodes: Array) -> bool:
         """Whether the `nodes` have spread far beyond their scales, or shrunk."""
         ratios = np.maximum(self._spread(nodes), self._floors) / self.nodes
-        return bool(ratios.max(initial=1.0) > 5 or ratios.min(initial=1.0) < 0.1)
-
-    def _least_sizes(self, spread: Array, shot: Shot, gap: float) -> Array:
-        """A size for what has yet to move, or never will: how far the rest could push.
-
-        It fades with the `gap`, as the path itself becomes the better guide.
-        """
-        chosen, fading = self.stages.chosen, min(gap, 1.0) ** 0.5
-        floors = max(fading, 0.01) * self._unit
-        floors[:chosen] = 0.0
-        slopes = np.abs(shot.ends[:-1, 1:, :chosen])
-        own = np.arange(chosen)
-        slopes /= np.maximum(slopes[:, own, own], 1.0)[:, None]
-        pushes = min(len(slopes), 100) / 4 * slopes.mean(axis=0)
-        pushes[own, own] = 0.0
-        for _ in range(min(chosen, 3)):
-            # Only what lacks a size of its own takes one from the last round.
-            sizes = np.where(spread > 1e-3 * floors, spread, floors)
-            sizes[chosen:] = np.maximum(spread, floors)[chosen:]
-            floors[:chosen] = max(fading, 1e-3) * sizes @ pushes
-        return np.where(np.maximum(spread, floors) > 0, floors, 1.0)
+        return any(ratio > 5 or ratio < 0.1 for ratio in ratios.tolist())
 
     def _of_cost(
         self, sizes: Array, costates: Array, shot: Shot, broken: float
-    ) -> tuple[float, float]:
-        """Its scale, and what it costs to miss every node by 3 × 10⁻⁷ of its size."""
-        slopes = np.abs(shot.ends[:, 1:, -1]) @ sizes
-        curved = float((np.abs(shot.gradients[:, 1:]) @ sizes @ sizes).sum())
+    ) -> float:
+        """Its scale. Its zero is the cost of missing every node by 3 × 10⁻⁷."""
+        total, slopes, curved, felt = _cost_terms(
+            shot.ends, shot.gradients, costates, sizes
+        )
+        self._zero = 1e-13 * curved
         if not self.cost:
             # At a minimum of the cost alone, only its curvature gives it a size.
-            return float(slopes.sum() + curved / 20) or 1.0, 1e-13 * curved
-        # Within an unstable interval, the slopes of the cost cancel each other.
-        felt = np.abs(costates).max(axis=0) @ sizes[: self.stages.n] + slopes[-1]
-        total = np.abs(shot.ends[:, 0, -1]).sum()
+            return slopes + curved / 20
         # A cost of zero will not stay so if the constraints are `broken` by this share.
         least = max(min(curved / 2, total), (1e-13 + broken**2 / 20) * curved)
-        return float(max(min(slopes.sum(), 30 * (felt + total)), least)), 1e-13 * curved
+        # Within an unstable interval, the slopes of the cost cancel each other.
+        return max(min(slopes, 30 * (felt + total)), least)
 
     def measure(
         self,
@@ -96,39 +169,28 @@ class Scales:
         shot: Shot,
         gap: float,
     ) -> bool:
-        """Measure afresh; tell whether that changed the scales enough to keep."""
-        stages, spread = self.stages, self._spread(nodes)
-        floors = self._least_sizes(spread, shot, gap)
-        sizes = np.maximum(spread, floors)
-        bounds = np.abs(np.append(stages.path.offset, stages.end.offset))
-        distance = programme.largest(np.abs(shot.rows[:, 0]))
-        reach = np.maximum(
-            programme.largest(np.abs(shot.rows[:, 1:]) @ sizes), distance
+        """Measure afresh; tell whether that changed the scales enough to keep.
+
+        The least sizes fade with the `gap`, as the path becomes the better guide.
+        """
+        stages, spread, fading = self.stages, self._spread(nodes), min(gap, 1.0) ** 0.5
+        floors = max(fading, 0.01) * self._unit
+        pushes = np.zeros((len(spread), stages.chosen + 1))
+        _least_sizes(shot.ends, spread, max(fading, 1e-3), pushes, floors)
+        sizes, found = np.maximum(spread, floors), np.zeros((3, len(self.rows)))
+        broken = _row_scales(
+            shot.rows, programme.kind, programme.equal, stages.offsets, sizes, found
         )
-        reach[reach == 0] = 1.0
-        # A small bound, as on an error, sets a finer scale than the path's range.
-        own = np.where(bounds > 0, np.clip(bounds, 1e-4 * reach, reach), reach)
-        rows = np.minimum(reach, 3 * np.maximum(own, distance))
-        broken = (programme.largest(programme.excess(shot)) / rows).max(initial=0.0)
-        cost, self._zero = self._of_cost(sizes, costates, shot, broken)
+        rows, tolerances, self.excess = found
+        cost = self._of_cost(sizes, costates, shot, broken)
         cost = cost if stages.has_cost and cost else self.cost or 1.0
-        old = np.concatenate([self.nodes, self.rows, [self.cost]])
-        ratios = old / np.concatenate([sizes, rows, [cost]])
-        if ratios.min() > 0.25 and ratios.max() < 4:
+        ratios = [*(self.nodes / sizes).tolist(), *(self.rows / rows).tolist()]
+        if all(0.25 < ratio < 4 for ratio in (*ratios, self.cost / cost)):
             return False
-        self.nodes, self._floors, self.cost, self.rows = sizes, floors, cost, rows
-        self.tolerances = 3e-8 * own + 1e-14 * bounds
-        self._set_differences()
+        self.cost, self.rows, self.tolerances = cost, rows, tolerances
+        self._set_sizes(sizes, floors)
         return True
 
     def accuracy(self, cost: float) -> float:
         """What an error in this `cost` is relative to."""
         return max(min(max(abs(cost), 1e-3 * self.cost), self.cost), self._zero)
-
-    def _set_differences(self) -> None:
-        least = np.maximum(self.nodes / 20, self._floors)
-        # Differences of a quadratic are exact, so they may be long.
-        share = 1.0 if self.stages.is_quadratic else DIFFERENCE
-        self.differences = np.array(
-            [least, 100 * self.nodes, self._middle, np.full(len(least), share)]
-        )

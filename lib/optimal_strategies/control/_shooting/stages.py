@@ -190,6 +190,8 @@ class Stages:
             bounds.append((problem.horizon.low, problem.horizon.high))
         self.n = len(bounds)
         self.low, self.high = np.array(bounds + [*controls.values()], float).T
+        middles = self.low / 2 + self.high / 2
+        self.middle = np.where(np.isnan(middles), 0.0, middles)
 
         path, self.flow = self._function(problem._flow, True, self.sums)
         end, self.final = self._function(problem._cost, False, ())
@@ -210,6 +212,7 @@ class Stages:
         )
         self.end = _rows(end, [HULL[:1]] * len(end))
         self.equal = np.concatenate([self.path.equal, self.end.equal])
+        self.offsets = np.concatenate([self.path.offset, self.end.offset])
         # Only a constraint on the path needs a sample in the middle of a cell.
         self.steps = 2 if self.path.weights[..., 1].any() else 1
         self.is_quadratic = all(

@@ -31,10 +31,6 @@ class Shot(NamedTuple):
     def cost(self) -> float:
         return float(self.ends[:, 0, -1].sum())
 
-    def defects(self, nodes: Array) -> Array:
-        """By how much each interval misses the start of the next."""
-        return self.ends[:-1, 0, :-1] - nodes[1:, : self.ends.shape[2] - 1]
-
 
 class Transcription:
     """The programme of `stages` on intervals that end at `times`.
@@ -162,12 +158,6 @@ class Transcription:
         """By how much each row is broken; negative where it has room."""
         rows = shot.rows[:, 0]
         return np.where(self.equal, np.abs(rows), rows)
-
-    def largest(self, values: Array) -> Array:
-        """The largest of the `values` of the rows of each kind."""
-        along, at_end = values[: self.row_firsts[-2]], values[self.row_firsts[-2] :]
-        columns = along.reshape(len(self.line.table), -1).T.copy()
-        return np.concatenate([columns.max(axis=1), at_end])
 
     def horizon(self, nodes: Array) -> float:
         """The final time of the real problem."""
