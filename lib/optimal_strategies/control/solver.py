@@ -17,13 +17,10 @@ from .._threads import Seed, generators
 from .._validate import Array
 from ..errors import ConvergenceError, DivergenceError, SolverError
 from ._ode.discrete import whole_steps
-from ._ode.integrator import counts_steps
-from ._optimise.convergence import MAX_WIDTH
 from ._optimise.descent import UNBOUNDED, UNFINISHED
 from ._optimise.single_shooting import by_single_shooting
 from ._request import Request
-from ._shooting.multiple_shooting import by_multiple_shooting
-from ._shooting.search import MAX_STORED
+from ._shooting.multiple_shooting import by_multiple_shooting, fits, is_unstable
 from .constraints import SLACK
 from .evaluation import Trajectory
 from .problem import Problem
@@ -94,14 +91,11 @@ def _after_stall(request: Request, error: SolverError) -> Solution:
     It does not mind an unstable model, a steep penalty or a minimum on a kink.
     """
     problem, history = request.problem, getattr(error, "history", None)
-    width = problem._flow.size + _columns(problem)
     hopeless = getattr(error, "trouble", "") in (UNBOUNDED, UNFINISHED)
     if isinstance(error, DivergenceError):
         size = max(np.abs(problem._start).max(), 1.0)
         hopeless = np.abs(error.states).max() < 1e3 * size
-    if hopeless or width > MAX_WIDTH or counts_steps(problem):
-        raise error
-    if len(request.durations) * width**2 > MAX_STORED:
+    if hopeless or not fits(request):
         raise error
     warm = [*request.warm, history._last()] if history else request.warm
     try:
@@ -221,7 +215,7 @@ def solve(
             problem, durations, intervals is not None, _most_intervals(problem),
             schedules, starts, tol, max_iterations, bar.tick, *generators(seed, 1),
         )  # fmt: skip
-        if problem._is_constrained():
+        if problem._is_constrained() or (method == "direct" and is_unstable(request)):
             return by_multiple_shooting(request)
         try:
             return by_single_shooting(request, method, damping)

@@ -40,6 +40,12 @@ class Minimum(NamedTuple):
     checked: Checked
 
 
+def _has_moved(nodes: Array, method: InteriorPoint) -> bool:
+    """Whether cells that suited these `nodes` might no longer suit `method`."""
+    moves = np.abs(method.nodes - nodes).mean(axis=0)
+    return bool((moves > 0.02 * method.scales.nodes).any())
+
+
 class Descent:
     """Minimises `problem` to the relative tolerance `tol`, calling `tick` each step."""
 
@@ -103,8 +109,7 @@ class Descent:
             safe, done = method.iterate, method.minimise(tol, min(STRIDE, left))
             old, sizes = method.programme, method.scales.nodes
             # The rates of a linear model, or of a path that stays put, are as before.
-            moved = np.abs(method.nodes - safe.nodes) > 0.1 * sizes
-            in_doubt = method.trouble or (not done and moved.any())
+            in_doubt = method.trouble or (not done and _has_moved(safe.nodes, method))
             finer = None
             if in_doubt and not self.stages.is_quadratic:
                 finer = mesh.stable(old, method.nodes, sizes)
@@ -203,6 +208,7 @@ class Descent:
         for turn in range(8):
             raise_if_failed(method, self.history)
             finer = self._accurate(method, error * (3 if turn else 1))
+            before = method.nodes
             if finer is not method.programme:
                 method = self._resume(method, finer)
             elif turn:
@@ -211,7 +217,9 @@ class Descent:
                 method = self._run(method, self.tol, self.max_iterations)
                 if method.trouble and self.has_kinks:
                     method = self._resume(method, method.programme, 1e-4)
-                method = self._off_saddle(method)
+            method = self._off_saddle(method)
+            if not _has_moved(before, method):
+                break
         raise_if_failed(method, self.history)
         return method
 

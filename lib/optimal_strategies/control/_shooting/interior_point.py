@@ -292,6 +292,8 @@ class InteriorPoint:
 
     def is_convex(self) -> bool:
         """Whether the latest Newton step needed no more than a trace of convexity."""
+        if self.moved == math.inf:
+            self._newton_step()
         return self.added < 1e-4
 
     def _accepts(

@@ -5,10 +5,45 @@ import math
 import numpy as np
 
 from ..._results import read_only
+from .._ode.integrator import counts_steps
+from .._ode.timeline import build_timeline
+from .._optimise.convergence import MAX_WIDTH
 from .._request import Request
+from ..problem import Problem
 from ..solution import Solution
 from .optimum import solution_fields
-from .search import ROUGH, Search
+from .search import ROUGH, Search, most_intervals
+from .stages import is_quadratic
+
+# Where errors grow by more than e to this power, single shooting stalls.
+STALLS = 10
+
+
+def _slots(problem: Problem) -> tuple[int, ...]:
+    return tuple(i for k in problem.controls for i in problem.input_layout.slots(k))
+
+
+def fits(request: Request) -> bool:
+    """Whether multiple shooting can take a problem that has no constraints."""
+    problem = request.problem
+    width = problem._flow.size + len(_slots(problem))
+    room = width <= MAX_WIDTH and len(request.durations) <= most_intervals(width)
+    return room and not counts_steps(problem)
+
+
+def is_unstable(request: Request) -> bool:
+    """Whether it is linear-quadratic, and grows too much for single shooting."""
+    problem, n = request.problem, len(request.problem._start)
+    flow, slots = problem._flow, _slots(problem)
+    if not (is_quadratic(flow, slots, n) and is_quadratic(problem._cost, slots, 0)):
+        return False
+    if not fits(request):
+        return False
+    line = build_timeline(problem._inputs, problem.input_layout, problem.horizon)
+    rows = np.eye(n + 1, n + 2, -1)
+    rates = line.apply(flow.forward(), rows, np.zeros(n + 1, np.int64))[:, :n]
+    jacobian = np.nan_to_num(rates[1:] - rates[0])
+    return bool(np.linalg.eigvals(jacobian).real.max() * problem.horizon > STALLS)
 
 
 def by_multiple_shooting(request: Request) -> Solution:

@@ -14,6 +14,7 @@ from .descent import Descent, Minimum
 from .failures import raise_if_failed, refuse_jumps
 from .feasibility import nearer_feasible
 from .interior_point import INFEASIBLE, UNBOUNDED, UNDEFINED, InteriorPoint, Iterate
+from .stages import entries_read
 from .starts import COLD_GAP, WARM_GAP, at_rest, cold_schedules, start_from
 from .transcription import Transcription
 from .verification import Verification
@@ -28,6 +29,8 @@ LEAST_FAILURES = 8
 SLIGHT = 10**9
 # A model is large if that pays for fewer iterations times cells than this.
 LARGE = 20_000
+# An iteration of more operations than this outweighs the fixed costs of one.
+DEAR = 150_000
 # So many different minima of the coarse grid are compared on the fine one.
 RIVALS = 2
 
@@ -36,6 +39,11 @@ class _Run(NamedTuple):
     method: InteriorPoint
     history: History
     work: int = 0
+
+    @property
+    def cost(self) -> float:
+        """That of its minimum, or infinity if it reached none."""
+        return math.inf if self.method.trouble else self.method.cost
 
     @property
     def rank(self) -> tuple[int, float]:
@@ -47,6 +55,11 @@ class _Run(NamedTuple):
             return 3, 0.0
         excess = method.programme.excess(method.shot).max(initial=0.0)
         return 1 + (method.trouble != INFEASIBLE), excess
+
+
+def most_intervals(width: int) -> int:
+    """The most that a grid may have, if a node has this many entries."""
+    return min(MAX_STORED // max(width, 1) ** 2, MAX_INTERVALS)
 
 
 def _agree(a: InteriorPoint, b: InteriorPoint) -> bool:
@@ -86,7 +99,14 @@ class Search(Descent):
     @property
     def most(self) -> int:
         """The most intervals that a grid may have."""
-        return min(MAX_STORED // max(len(self.stages.low), 1) ** 2, MAX_INTERVALS)
+        return most_intervals(len(self.stages.low))
+
+    @property
+    def _operations(self) -> int:
+        """About how many an iteration takes on each cell."""
+        stages = self.stages
+        runs = 1 + len(entries_read(stages.flow, stages.slots))
+        return 13 * stages.steps * runs * len(stages.flow.graph.nodes)
 
     def _try(
         self,
@@ -100,9 +120,7 @@ class Search(Descent):
         Where an iteration is dear, later runs share less than that between them.
         """
         good = min((run.work for run in runs if not run.method.trouble), default=0)
-        slight = SLIGHT // (
-            27 * (len(self.stages.low) + 1) * len(self.stages.flow.graph.nodes)
-        )
+        slight = SLIGHT // self._operations
         at_end = len(self.stages.end.value) > len(self.stages.budgets)
         if gap == COLD_GAP and slight < LARGE and at_end:
             schedule, gap = nearer_feasible(self.problem, schedule, self.tick), 1e-3
@@ -135,16 +153,17 @@ class Search(Descent):
         grid = coarse = self.on_grid(times)
         if (merged := len(times) // COARSE * coarsen) > 1:
             coarse = self.on_grid(np.append(times[:-1:merged], times[-1]), COARSE)
-        # For one start, a second grid would cost more than it saves.
-        cold = coarse if count > 1 or merged > 8 else grid
+        # For one start with cheap steps, a second grid would cost more than it saves.
+        dear = self._operations * len(grid.line.table) > DEAR
+        dear = merged > 8 or (dear and not self.stages.is_quadratic)
+        cold = coarse if count > 1 or dear else grid
         runs: list[_Run] = []
         for schedule in warm:
             self._try(grid, schedule, WARM_GAP, runs)
         for schedule in cold_schedules(cold, count, rng):
             self._try(cold, schedule, COLD_GAP, runs)
         refuse_jumps([run.method for run in runs])
-        runs = self._carried_to(times, runs)
-        costs = [math.inf if run.method.trouble else run.method.cost for run in runs]
+        runs, costs = self._carried_to(times, runs)
         # Give up only after enough starts, and after some on the grid itself.
         retries = [(coarse, count, LEAST_FAILURES), (grid, 0, 3 * (cold is not grid))]
         for programme, first, last in retries:
@@ -152,30 +171,38 @@ class Search(Descent):
                 more: list[_Run] = []
                 for schedule in cold_schedules(programme, last, rng)[first:]:
                     self._try(programme, schedule, COLD_GAP, more)
-                runs += self._carried_to(times, more)
+                runs += self._carried_to(times, more)[0]
         runs = [run for run in runs if run.method.programme.times is times] or runs
         best, self.history, _ = min(runs, key=lambda run: run.rank)
         return best, costs
 
-    def _carried_to(self, times: Array, runs: list[_Run]) -> list[_Run]:
-        """Each minimum, carried to these `times`; equal or poor ones go on as one."""
-        carried, leader, left = list(runs), None, RIVALS
+    def _carried_to(self, times: Array, runs: list[_Run]) -> tuple[list[_Run], list[float]]:
+        """The best minima, carried to these `times`, and the cost of each run.
+
+        Equal minima go on as one. Those beyond the `RIVALS` stay where they are, and
+        keep their distance from the last that was carried.
+        """
+        carried, costs = list(runs), [run.cost for run in runs]
+        leader, left = None, RIVALS
         for k in sorted(range(len(runs)), key=lambda k: runs[k].rank):
             method, self.history, _ = runs[k]
             if method.programme.times is times or (
                 method.trouble and leader is not None
             ):
                 continue
-            if leader is not None and (_agree(runs[leader].method, method) or not left):
-                carried[k] = carried[leader]
+            if leader is not None and _agree(runs[leader].method, method):
+                carried[k], costs[k] = carried[leader], costs[leader]
+            elif leader is not None and not left:
+                costs[k] += costs[leader] - runs[leader].cost
             elif method.trouble != UNDEFINED:
                 self.work = 0
                 carried[k] = _Run(self.regrid(method, times, ROUGH), self.history)
                 if not carried[k].method.trouble:
                     self.allowance = 2 * self.work + 1000
+                costs[k] = carried[k].cost
                 leader, left = k, left - (not carried[k].method.trouble)
         self.allowance = math.inf
-        return carried
+        return carried, costs
 
     def no_worse_than(self, schedule: Schedule, found: Minimum) -> Minimum:
         """`found`, unless `schedule` keeps the constraints and costs less."""

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._autodiff.graph import Graph, arguments
+from ..._autodiff.graph import LEAVES, Graph, arguments
 from ..._autodiff.tracer import Tape
 from ..._validate import Array
 from .._dependence import STATE, TIME, VARYING_INPUT, dependence
@@ -92,26 +92,22 @@ def _rewritten(
 
 
 @functools.lru_cache(maxsize=64)
-def _is_quadratic(function: Function, slots: tuple[int, ...]) -> bool:
-    """Whether the cost is at most quadratic in (z, u), and the other results linear."""
-    n = function.size - 2
-    variables = {(0, i) for i in range(n)} | {(1, slot) for slot in slots}
-    degrees: list[float] = []
+def is_quadratic(function: Function, slots: tuple[int, ...], cost: int) -> bool:
+    """Whether result `cost` is at most quadratic in (z, u), and the others linear."""
+    variables = {(0, i) for i in range(function.size - 2)} | {(1, i) for i in slots}
+    degrees: list[int] = []
     for operation, *operands in function.graph.nodes:
-        if operation in ("argument", "constant"):
-            degrees.append(tuple(operands) in variables)
-            continue
-        given = [degrees[i] for i in operands]
-        if operation == "multiply":
-            degrees.append(sum(given))
-        elif operation in ("add", "subtract", "negate"):
+        given = [] if operation in LEAVES else [degrees[i] for i in operands]
+        if operation in ("add", "subtract", "negate"):
             degrees.append(max(given))
-        elif operation == "divide" and not given[1]:
-            degrees.append(given[0])
+        elif operation == "multiply" or (operation == "divide" and not given[1]):
+            degrees.append(sum(given))
+        elif any(given):
+            return False
         else:
-            degrees.append(np.inf if any(given) else 0)
+            degrees.append(operation == "argument" and tuple(operands) in variables)
     results = function.graph.outputs[: function.count]
-    return all(degrees[node] <= 1 + (k == n) for k, node in enumerate(results))
+    return all(degrees[node] <= 1 + (k == cost) for k, node in enumerate(results))
 
 
 @functools.lru_cache(maxsize=64)
@@ -216,7 +212,7 @@ class Stages:
         # Only a constraint on the path needs a sample in the middle of a cell.
         self.steps = 2 if self.path.weights[..., 1].any() else 1
         self.is_quadratic = all(
-            _is_quadratic(f, self.slots) for f in (self.flow, self.final)
+            is_quadratic(f, self.slots, self.n) for f in (self.flow, self.final)
         )
 
     def _function(

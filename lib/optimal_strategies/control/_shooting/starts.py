@@ -50,9 +50,9 @@ def at_rest(programme: Transcription, schedule: Schedule) -> Array:
     table = np.zeros((len(times), problem.input_layout.size))
     for name in problem.controls:
         values = schedule[name]
-        if len(values) != len(times) - 1 or not np.allclose(
-            schedule.times * (times[-1] / schedule.horizon), times
-        ):
+        if len(values) != len(times) - 1 or np.abs(
+            schedule.times / schedule.horizon - times / times[-1]
+        ).max() > 1e-9:
             values = schedule.averages(name, times * (schedule.horizon / times[-1]))
         table[:-1, problem.input_layout.slices[name]] = values.reshape(len(values), -1)
     table[-1] = table[-2]
@@ -101,7 +101,9 @@ def start_from(
         path, tame = nodes.copy(), True
         path[1:, : states.shape[1]] = states[1:]
     spread = np.maximum(sizes / 30, np.ptp(path, axis=0))
-    if tame and (finer := stable(given, path, spread)):
+    if tame and given.stages.is_quadratic:
+        nodes = path
+    elif tame and (finer := stable(given, path, spread)):
         programme, nodes = finer, path
     costates = np.zeros((len(nodes), programme.stages.n))
     iterate = Iterate(nodes, costates, np.zeros(len(programme.kind)), gap)

@@ -1,5 +1,6 @@
 """Check a minimum of a transcription with the adaptive integrator."""
 
+import bisect
 import contextlib
 import functools
 from typing import NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 
 from ..._autodiff.graph import Graph
 from ..._autodiff.tracer import Tape
+from ..._jit import in_place
 from ..._validate import Array
 from ...errors import SolverError
 from .._model import Function
@@ -59,14 +61,17 @@ def _together(flow: Function, others: tuple[Function, ...]) -> Function:
     return Function(Graph.of(tape, outputs), flow.size, (len(outputs),))
 
 
-def _growth(jacobians: Array) -> float:
-    """The most by which the open loop magnifies disturbances of the state."""
-    kick = np.sin(1.0 + np.arange(jacobians.shape[1]) ** 2)
-    vector, largest = kick, 1.0
-    for jacobian in jacobians:
-        vector = vector @ jacobian + kick / len(jacobians)
-        if (largest := max(largest, np.abs(vector).max())) > HOPELESS:
-            break
+@in_place
+def _growth(ends: Array, sizes: Array, kick: Array, work: Array) -> float:
+    """The most by which the open loop magnifies a steady `kick`, in `sizes`."""
+    largest, count = 1.0, len(ends) - 1
+    for k in range(count):
+        before, after = work[k % 2] if k else kick, work[1 - k % 2]
+        for i in range(len(kick)):
+            after[i] = kick[i] / count
+            for j in range(len(kick)):
+                after[i] += before[j] * sizes[j] * ends[k, 1 + j, i] / sizes[i]
+            largest = max(largest, abs(after[i]))
     return largest
 
 
@@ -95,25 +100,25 @@ class Verification:
 
     def result(self) -> Checked | None:
         """The first of the open loop, the closed loop and the restarts to pass."""
-        n, sizes = self.n, self.method.scales.nodes[: self.n]
-        jacobians = self.method.shot.ends[:-1, 1 : n + 1, :n] * sizes[:, None] / sizes
-        bound = np.abs(jacobians).sum(axis=1).max(axis=1).clip(1.0).prod()
-        growth = bound if bound < UNSTABLE else _growth(jacobians)
-        found = self.open_loop() if growth < UNSTABLE else None
+        method, kick = self.method, np.sin(1.0 + np.arange(self.n) ** 2)
+        growth = _growth(method.shot.ends, method.scales.nodes, kick, np.empty((2, self.n)))
+        # Unless errors grow, the cells' cost can stand in for a rough integration's.
+        rough = self.cost if growth < 30 and not method.stages.smoothing else None
+        found = self.open_loop(rough=rough) if growth < UNSTABLE else None
         if not found and 30 < growth < HOPELESS:
             found = self._closed_loop()
         if not found and growth > UNSTABLE:
             found = self._restarts()
         return found
 
-    def open_loop(self, nodes: Array | None = None) -> Checked | None:
+    def open_loop(self, nodes: Array | None = None, rough: float | None = None) -> Checked | None:
         """The path that `evaluate` would give for the controls of the `nodes`."""
         nodes = self.nodes if nodes is None else nodes
-        schedule = self.programme.schedule(nodes)
+        schedule = self.schedule if nodes is self.nodes else self.programme.schedule(nodes)
         line = self.problem.timeline(schedule)
         integrator = Integrator(self.problem, len(line.table), False)
         with contextlib.suppress(SolverError):
-            line, path = checked_path(integrator, line, TOLERANCE)
+            line, path = checked_path(integrator, line, TOLERANCE, rough=rough)
             return self._passes(Checked(self.problem, schedule, line, path), nodes)
         return None
 
@@ -123,23 +128,24 @@ class Verification:
         stages, nodes = programme.stages, self.nodes.copy()
         K, u = gains(self.method.factors(), stages.n), slice(stages.n, None)
         line = resolve_forcing(problem._flow, problem.timeline(self.schedule))
-        firsts = line.edge_at(self.schedule.times)
-        columns = [line.slots.tolist().index(slot) for slot in stages.slots]
+        firsts = line.edge_at(self.schedule.times).tolist()
+        columns = np.array([line.slots.tolist().index(slot) for slot in stages.slots])
         budgeted = [stages.n + stages.slots.index(slot) for slot in stages.budgets]
-        spent = slice(n, n + len(budgeted))
+        spent, low, high = slice(n, n + len(budgeted)), stages.low[u], stages.high[u]
 
         def steer(piece: int, state: Array) -> int:
-            k = firsts.searchsorted(piece)
+            k = bisect.bisect_left(firsts, piece)
             row = nodes[k]
             row[:n] = state[:n]
-            row[u] += K[k] @ (row - self.nodes[k])[: stages.n]
-            row[:] = row.clip(stages.low, stages.high)
-            nodes[k + 1, spent] = (
-                row[spent] + self.schedule.durations[k] * row[budgeted]
-            )
-            controls = programme.inputs(nodes[[k, k]])[0, stages.slots]
+            controls = row[u] + K[k] @ (row - self.nodes[k])[: stages.n]
+            row[u] = controls = np.minimum(np.maximum(controls, low), high)
+            if budgeted:
+                length = self.schedule.durations[k]
+                nodes[k + 1, spent] = row[spent] + length * row[budgeted]
+            if stages.sums:
+                controls = programme.inputs(nodes[[k, k]])[0, stages.slots]
             line.table[piece : firsts[k + 1], columns] = controls
-            return int(firsts[k + 1])
+            return firsts[k + 1]
 
         integrator = Integrator(problem, len(line.table), False)
         with contextlib.suppress(SolverError):
