@@ -86,7 +86,8 @@ def merit(
 ) -> tuple[float, float]:
     """The filter's measures: the infeasibility θ, and φ, the cost with its barriers.
 
-    θ is infinite if a row is above its ceiling.
+    θ is infinite if a row is above its ceiling. An inequality with more room than its
+    slack first gives that room to the slack, which lowers both.
     """
     nodes, slacks, n = point.nodes, point.slacks, ends.shape[2] - 1
     theta = phi = 0.0
@@ -94,16 +95,18 @@ def merit(
         phi += ends[k, 0, n]
         for i in range(n if k else 0):
             theta += abs(ends[k - 1, 0, i] - nodes[k, i]) / barrier.sizes[i]
-    for i in range(len(slacks)):
-        phi -= mu * barrier.weights[i] * math.log(slacks[i])
     for i in range(len(rows)):
         s = len(barrier.sign) + i
         r, c, equal = s + len(rows), rows[i, 0], barrier.equal[i]
         residual = c - barrier.leeway[i] + slacks[s] - slacks[r]
+        if residual < 0 and not equal:
+            slacks[s], residual = slacks[s] - residual, 0.0
         theta += abs(residual) * barrier.weights[s] / barrier.row_scales[i]
         phi += barrier.prices[i] * (slacks[r] + equal * slacks[s])
         if not (abs(c) if equal else c) <= barrier.ceiling[i]:
             theta = math.inf
+    for i in range(len(slacks)):
+        phi -= mu * barrier.weights[i] * math.log(slacks[i])
     return theta, phi
 
 

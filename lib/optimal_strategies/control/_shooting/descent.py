@@ -99,7 +99,7 @@ class Descent:
         return mesh.cut(programme, parts.astype(int))
 
     def _run(self, method: InteriorPoint, tol: float, most: int) -> InteriorPoint:
-        """Iterate; if the path moves to where cells are too long, go back and cut."""
+        """Iterate; if cells become too long, cut them, and go back if many were."""
         for left in range(most, 0, -STRIDE):
             if method.trouble:
                 return method
@@ -114,6 +114,8 @@ class Descent:
             if in_doubt and not self.stages.is_quadratic:
                 finer = mesh.stable(old, method.nodes, sizes)
             if finer and finer is not old:
+                few = len(finer.line.table) < 1.5 * len(old.line.table)
+                safe = method.iterate if few and not method.trouble else safe
                 method = InteriorPoint(
                     finer, mesh.carried(safe, old, finer), method.scales, self._watch
                 )

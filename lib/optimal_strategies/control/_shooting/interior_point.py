@@ -123,7 +123,7 @@ class InteriorPoint:
         push = min(gap / 10, 0.01)
         room = push * np.minimum(scales.nodes, stages.high - stages.low)
         np.clip(self.nodes, stages.low + room, stages.high - room, out=self.nodes)
-        self._linearise(True)
+        self._linearise()
         if self.trouble:
             return
         self._measure(gap)
@@ -144,7 +144,7 @@ class InteriorPoint:
         self.slacks[self.s] = np.where(self.equal, targets[self.s] / (y - self.floor), s)
         self.slacks[self.r] = targets[self.r] / (self.prices - y)
         self.duals[:] = targets / self.slacks
-        self._linearise(True)
+        self._linearise()
 
     def _measure(self, gap: float) -> bool:
         """Measure the scales afresh, and tell whether they changed."""
@@ -176,10 +176,10 @@ class InteriorPoint:
         self.prices[:] = self.price * self.scales.cost / self.row_scales
         self.floor, self.priced_at = -self.prices * self.equal, self.scales.cost
 
-    def _linearise(self, afresh: bool = False) -> None:
-        """Take derivatives. Those of a linear-quadratic problem stay, unless `afresh`."""
+    def _linearise(self) -> None:
+        """Take derivatives. Those of a linear-quadratic problem are taken once."""
         stages, nodes = self.stages, self.nodes
-        known = None if afresh or not stages.is_quadratic else self.shot
+        known = getattr(self, "shot", None) if stages.is_quadratic else None
         self.shot = shot = self.programme.shot(
             nodes, (self.costates, self.y), self.scales.differences, known=known
         )
@@ -426,6 +426,9 @@ class InteriorPoint:
             self._linearise()
             self.watch(self.programme, self.nodes, self.cost)
             self.damping /= 30 if length > 0.2 else 1
+            if length < 0.1 and self.moved > 3 and not self.stages.is_quadratic:
+                # Levenberg and Marquardt's remedy for a step that is far too long.
+                self.damping = max(10 * self.damping, 0.1)
             if max(-self.cost, np.vdot(self.nodes, self.nodes) ** 0.5) > HUGE:
                 self.trouble = UNBOUNDED
             elif self.travelled > 0.1 and self.scales.misfit(self.nodes):
@@ -441,7 +444,7 @@ class InteriorPoint:
             feasible = theta < 0.01 and self._violation() < 0.03
             self.holds = 0 if feasible else self.holds - 1
         jammed = (
-            length < 0.03
+            length < 0.1
             and max(theta, self._violation() * (self.price == STIFF)) > 1e-3
         )
         self.short = self.short + 1 if jammed else 0

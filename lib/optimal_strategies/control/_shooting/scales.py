@@ -134,7 +134,7 @@ class Scales:
         self.differences = table = np.empty((4, len(sizes)))
         table[0], table[1] = np.maximum(sizes / 20, floors), 100 * sizes
         # Differences of a quadratic are exact, so they may be long.
-        table[2], table[3] = stages.middle, 1.0 if stages.is_quadratic else DIFFERENCE
+        table[2], table[3] = stages.middle, 1e6 if stages.is_quadratic else DIFFERENCE
 
     def _spread(self, nodes: Array) -> Array:
         _spread(nodes, self.stages.chosen, spread := np.empty(nodes.shape[1]))
@@ -146,20 +146,34 @@ class Scales:
         return any(ratio > 5 or ratio < 0.1 for ratio in ratios.tolist())
 
     def _of_cost(
-        self, sizes: Array, costates: Array, shot: Shot, broken: float
+        self,
+        programme: Transcription,
+        nodes: Array,
+        costates: Array,
+        shot: Shot,
+        sizes: Array,
+        broken: float,
     ) -> float:
         """Its scale. Its zero is the cost of missing every node by 3 × 10⁻⁷."""
-        total, slopes, curved, felt = _cost_terms(
-            shot.ends, shot.gradients, costates, sizes
-        )
+        idle = 0 * costates, np.zeros(len(shot.rows))
+        if self.stages.is_quadratic:
+            shot.ends[:, 1:, -1] = programme.shot(nodes, idle).gradients[:, 0]
+        terms = _cost_terms(shot.ends, shot.gradients, costates, sizes)
+        total, slopes, curved, felt = terms
         self._zero = 1e-13 * curved
         if not self.cost:
             # At a minimum of the cost alone, only its curvature gives it a size.
             return slopes + curved / 20
-        # A cost of zero will not stay so if the constraints are `broken` by this share.
-        least = max(min(curved / 2, total), (1e-13 + broken**2 / 20) * curved)
         # Within an unstable interval, the slopes of the cost cancel each other.
-        return max(min(slopes, 30 * (felt + total)), least)
+        scale = max(min(slopes, 30 * (felt + total)), min(curved / 2, total))
+        if (1e-13 + broken**2 / 20) * curved <= scale:
+            return scale
+        # A cost of zero will not stay so if the constraints are `broken` by this share.
+        # The multipliers grow with the scale, so their curvature must be left out.
+        ends, _, gradients = programme.shot(nodes, idle, self.differences)
+        curved = _cost_terms(ends, gradients, costates, sizes)[2]
+        self._zero = 1e-13 * curved
+        return max(scale, (1e-13 + broken**2 / 20) * curved)
 
     def measure(
         self,
@@ -182,7 +196,7 @@ class Scales:
             shot.rows, programme.kind, programme.equal, stages.offsets, sizes, found
         )
         rows, tolerances, self.excess = found
-        cost = self._of_cost(sizes, costates, shot, broken)
+        cost = self._of_cost(programme, nodes, costates, shot, sizes, broken)
         cost = cost if stages.has_cost and cost else self.cost or 1.0
         ratios = [*(self.nodes / sizes).tolist(), *(self.rows / rows).tolist()]
         if all(0.25 < ratio < 4 for ratio in (*ratios, self.cost / cost)):

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._validate import Array
 from ...errors import ConvergenceError
+from .._ode.timeline import subdivide
 from .._optimise.grid import GRID_ERROR, MAX_INTERVALS
 from ..history import History
 from ..schedule import Schedule
@@ -31,6 +32,8 @@ SLIGHT = 10**9
 LARGE = 20_000
 # An iteration of more operations than this outweighs the fixed costs of one.
 DEAR = 150_000
+# A control that changes by this share of its size from one interval to the next jumps.
+SWITCH = 0.25
 # So many different minima of the coarse grid are compared on the fine one.
 RIVALS = 2
 
@@ -263,20 +266,25 @@ class Search(Descent):
         """The halves of the cells, or as many of them as seem of use.
 
         Cells resolve the dynamics and any forcing, so this grid does not share the
-        blindness of a coarser one to a boundary layer.
+        blindness of a coarser one to a boundary layer. Halving may gain nothing for a
+        switch that lies near an edge, so the intervals at a switch are cut further.
         """
-        edges, firsts = (
-            method.programme.halved.line.edges,
-            method.programme.halved.firsts,
-        )
+        programme, n = method.programme, self.stages.n
+        edges, firsts = programme.halved.line.edges, programme.halved.firsts
+        jumps = np.abs(np.diff(method.nodes[:-1, n:], axis=0)) / method.scales.nodes[n:]
+        at = np.flatnonzero((jumps > SWITCH).any(axis=1))
+        at = np.union1d(at, at + 1)[: len(jumps) * (len(at) < len(jumps) / 4)]
+        switches = subdivide(programme.times[at], programme.times[at + 1], 16)
         for parts in (8, 2):
             picks = (
                 firsts[:-1, None] + np.diff(firsts)[:, None] * np.arange(parts) // parts
             )
-            if len(picks := np.unique(picks)) <= self.most:
-                times = np.append(edges[picks], edges[-1])
-                real = np.append(True, np.diff(times) > 1e-9 * edges[-1])
-                return times[real | np.isin(times, edges[firsts])]
+            elsewhere = edges[np.delete(picks, at, axis=0).ravel()]
+            times = np.unique(np.concatenate([elsewhere, switches, programme.times]))
+            apart = np.diff(times, prepend=-np.inf, append=np.inf) > 1e-9 * edges[-1]
+            times = times[(apart[:-1] & apart[1:]) | np.isin(times, programme.times)]
+            if len(times) <= self.most + 1:
+                return times
         return None
 
     def _sharpened(self, method: InteriorPoint) -> InteriorPoint:
