@@ -7,7 +7,6 @@ import numpy as np
 
 from ..._validate import Array
 from ...errors import ConvergenceError
-from .._ode.timeline import subdivide
 from .._optimise.grid import GRID_ERROR, MAX_INTERVALS
 from ..history import History
 from ..schedule import Schedule
@@ -32,8 +31,6 @@ SLIGHT = 10**9
 LARGE = 20_000
 # An iteration of more operations than this outweighs the fixed costs of one.
 DEAR = 150_000
-# A control that changes by this share of its size from one interval to the next jumps.
-SWITCH = 0.25
 # So many different minima of the coarse grid are compared on the fine one.
 RIVALS = 2
 
@@ -71,6 +68,25 @@ def _agree(a: InteriorPoint, b: InteriorPoint) -> bool:
 
 def _gain(coarse: InteriorPoint, fine: InteriorPoint) -> float:
     return (coarse.cost - fine.cost) / fine.scales.accuracy(fine.cost)
+
+
+def _gain_at_switches(method: InteriorPoint) -> float:
+    """∫ (H − min H) dt over the bounded controls, as a share of the cost.
+
+    Halving gains little for a switch that lies near an edge, so this takes ∂H/∂u to be
+    linear between the middles of the intervals, and looks inside them.
+    """
+    stages, times, total = method.stages, method.programme.times, 0.0
+    lengths = np.diff(times)[:, None]
+    samples = times[:-1, None] + lengths * np.arange(1, 32, 2) / 32
+    middles = samples.mean(axis=1)
+    for j in range(stages.n, len(stages.low)):
+        if np.isfinite(stages.high[j] - stages.low[j]):
+            slope = np.interp(samples, middles, method.gradient[:-1, j] / lengths[:, 0])
+            u = method.nodes[:-1, j, None]
+            gains = np.maximum(slope * (u - stages.low[j]), slope * (u - stages.high[j]))
+            total += float((lengths * gains).mean(axis=1).sum())
+    return total / method.scales.accuracy(method.cost)
 
 
 def _where_it_varies(coarse: Array, fine: InteriorPoint) -> Array:
@@ -266,25 +282,20 @@ class Search(Descent):
         """The halves of the cells, or as many of them as seem of use.
 
         Cells resolve the dynamics and any forcing, so this grid does not share the
-        blindness of a coarser one to a boundary layer. Halving may gain nothing for a
-        switch that lies near an edge, so the intervals at a switch are cut further.
+        blindness of a coarser one to a boundary layer.
         """
-        programme, n = method.programme, self.stages.n
-        edges, firsts = programme.halved.line.edges, programme.halved.firsts
-        jumps = np.abs(np.diff(method.nodes[:-1, n:], axis=0)) / method.scales.nodes[n:]
-        at = np.flatnonzero((jumps > SWITCH).any(axis=1))
-        at = np.union1d(at, at + 1)[: len(jumps) * (len(at) < len(jumps) / 4)]
-        switches = subdivide(programme.times[at], programme.times[at + 1], 16)
+        edges, firsts = (
+            method.programme.halved.line.edges,
+            method.programme.halved.firsts,
+        )
         for parts in (8, 2):
             picks = (
                 firsts[:-1, None] + np.diff(firsts)[:, None] * np.arange(parts) // parts
             )
-            elsewhere = edges[np.delete(picks, at, axis=0).ravel()]
-            times = np.unique(np.concatenate([elsewhere, switches, programme.times]))
-            apart = np.diff(times, prepend=-np.inf, append=np.inf) > 1e-9 * edges[-1]
-            times = times[(apart[:-1] & apart[1:]) | np.isin(times, programme.times)]
-            if len(times) <= self.most + 1:
-                return times
+            if len(picks := np.unique(picks)) <= self.most:
+                times = np.append(edges[picks], edges[-1])
+                real = np.append(True, np.diff(times) > 1e-9 * edges[-1])
+                return times[real | np.isin(times, edges[firsts])]
         return None
 
     def _sharpened(self, method: InteriorPoint) -> InteriorPoint:
@@ -307,7 +318,9 @@ class Search(Descent):
                 method, finer = self._sharpened(method), self._sharpened(finer)
             gains.append(_gain(method, finer))
             # At worst the error is of first order, and so twice what halving gains.
-            if 2 * gains[-1] <= 0.8 * GRID_ERROR:
+            # At an abnormal minimum a switch gains twice what the multipliers say.
+            beyond = max(gains[-1], 2 * _gain_at_switches(finer))
+            if gains[-1] + beyond <= 0.8 * GRID_ERROR:
                 self.history = history
                 return method
             times = _where_it_varies(method.programme.times, finer)
