@@ -246,8 +246,7 @@ class Descent:
             if checked := check.result():
                 return Minimum(method, checked)
             if len(check.stops):
-                finer = Transcription(old.stages, old.times, old.line.cut(check.stops))
-                method = self._resume(method, finer, 1e-6)
+                method = self._resume(method, old.stopping_at(check.stops), 1e-6)
             elif smoothing > 1e-9:
                 method = self._resume(
                     method, self._smoothed(method, smoothing / 10), smoothing / 100

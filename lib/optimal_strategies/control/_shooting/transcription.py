@@ -78,6 +78,12 @@ class Transcription:
         line = self.line._replace(edges=edges, table=self.line.table.repeat(counts, 0))
         return Transcription(self.stages, self.times, line)
 
+    def stopping_at(self, stops: Array) -> "Transcription":
+        """The same, with cells that also end at the `stops`."""
+        # A stop can take the place of an edge that is all but equal to it.
+        line = self.line.cut(stops).cut(self.times)
+        return Transcription(self.stages, self.times, line)
+
     @functools.cached_property
     def halved(self) -> "Transcription":
         """The same, with every cell cut in two."""

@@ -227,5 +227,4 @@ class Verification:
         edges, halvings = finer.line.edges, 0.5 ** np.arange(1, 9)
         pulses = missed_by(_together(problem._flow, (*always,)), found.line, found.path)
         stops = [edges[1] * halvings, edges[-1] - (edges[-1] - edges[-2]) * halvings]
-        line = finer.line.cut(np.concatenate([*stops, pulses / self.stretch]))
-        return Transcription(finer.stages, finer.times, line)
+        return finer.stopping_at(np.concatenate([*stops, pulses / self.stretch]))
