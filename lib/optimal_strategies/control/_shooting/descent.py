@@ -170,11 +170,15 @@ class Descent:
         """Descend on another grid, from where `method` was still well inside."""
         old, inside = method.programme, method.inside or method.iterate
         new = Transcription(old.stages, times, self.on_grid(times).line)
-        new = (
-            mesh.stable(new, mesh.carried(inside, old, new).nodes, method.scales.nodes)
-            or new
-        )
-        return self.descend((new, mesh.carried(inside, old, new), method.scales), tol)
+        start = mesh.carried(inside, old, new)
+        if finer := mesh.stable(new, start.nodes, method.scales.nodes):
+            new, start = finer, mesh.carried(inside, old, finer)
+            # A new node goes on the path from the old one before it.
+            gaps = times - old.times[old.times.searchsorted(times * (1 + 1e-12)) - 1]
+            nodes = start.nodes.copy()
+            if math.isfinite(new.shot(nodes, chained=gaps > 1e-12 * times).cost):
+                start = start._replace(nodes=nodes)
+        return self.descend((new, start, method.scales), tol)
 
     def _off_saddle(self, method: InteriorPoint) -> InteriorPoint:
         """A symmetric start can end on a saddle point, which a shaken one leaves."""

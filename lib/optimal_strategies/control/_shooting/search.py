@@ -229,7 +229,7 @@ class Search(Descent):
         if programme.stages.smoothing:
             programme = Transcription(self.stages, programme.times, programme.line)
         nodes = at_rest(programme, schedule)
-        shot = programme.shot(nodes, chain=True)
+        shot = programme.shot(nodes, chained=np.ones(len(nodes), bool))
         slight = 10 * max(self.tol, 1e-6) * method.scales.accuracy(method.cost)
         if not shot.cost < method.cost + slight:
             return found

@@ -118,7 +118,7 @@ def shoot(
     outputs: int,
     begin: int,
     stop: int,
-    chain: bool,
+    chained: Any,
 ) -> None:
     """Fill `ends`, `rows` and, given `backward`, `gradients` for these intervals.
 
@@ -126,8 +126,8 @@ def shoot(
     in w, of which only those in the entries to be `moved` are worked out. Column j of
     `differences` says how: the least and the largest size of entry j, the value towards
     which it moves, and the share of its size. The controls are added to the inputs in
-    `columns`. The last node is the end of the path, and is only evaluated. To `chain`
-    starts each interval where the one before ended.
+    `columns`. The last node is the end of the path, and is only evaluated. The
+    nodes that are `chained` are first put where the interval before ended.
     """
     n, size, per_cell = costates.shape[1], costates.shape[1] + 2, len(value)
     seeds, final = work.shape[1] - outputs, begin == len(nodes) - 1
@@ -195,7 +195,7 @@ def shoot(
                     gradients[k, run, i] = _slope(gradients[k, run, i], here, delta)
                 for r in range(base, base + per_cell * cells):
                     rows[r, run] = _slope(rows[r, run], rows[r, 0], delta)
-        for i in range(n * (chain and not final)):
+        for i in range(n if k + 1 < len(chained) and chained[k + 1] else 0):
             nodes[k + 1, i] = ends[k, 0, i]
 
 

@@ -76,7 +76,7 @@ def at_rest(programme: Transcription, schedule: Schedule) -> Array:
 def _followed(programme: Transcription, rest: Array) -> tuple[Array, bool]:
     """The path of the controls in `rest`, and whether it is tame enough to start on."""
     nodes = rest.copy()
-    cost = programme.shot(nodes, chain=True).cost
+    cost = programme.shot(nodes, chained=np.ones(len(nodes), bool)).cost
     moved = np.abs(nodes - nodes[0])[:, : programme.stages.chosen].max(axis=1)
     early = moved[: len(moved) // 2 + 1].max()
     return nodes, bool(np.isfinite(cost) and moved.max() <= 30 * early)

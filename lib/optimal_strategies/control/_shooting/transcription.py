@@ -18,6 +18,7 @@ from .stages import Stages, entries_read
 
 # Kernels return after about this many operations, so that Ctrl-C is heard.
 OPERATIONS_PER_CALL = 10**8
+UNCHAINED = np.empty(0, bool)
 
 
 class Shot(NamedTuple):
@@ -103,11 +104,11 @@ class Transcription:
         nodes: Array,
         multipliers: tuple[Array, Array] | None = None,
         differences: Array | None = None,
-        chain: bool = False,
+        chained: Any = UNCHAINED,
         columns: tuple[int, ...] | None = None,
         known: Shot | None = None,
     ) -> Shot:
-        """Shoot from the `nodes`; if `chain`, overwrite their states on the way.
+        """Shoot from the `nodes`; overwrite the states of the `chained` ones on the way.
 
         With `multipliers`, the costates and y, there are gradients. With `differences`
         there are Jacobians and Hessians too, which may be `known` from another shot.
@@ -133,7 +134,7 @@ class Transcription:
                 self._columns if columns is None else np.array(columns),
                 nodes, costates, y, moved if differ else moved[:0],
                 differences if differ else nodes, *shot,
-                work, np.empty((3, d + 2)), function.count, first, stop, chain,
+                work, np.empty((3, d + 2)), function.count, first, stop, chained,
             )  # fmt: skip
             if not first:
                 calls = 4 * stages.steps * len(self.line.table)
