@@ -52,7 +52,7 @@ def stable(
         if parts.max() == 1:
             return programme
         undefined += bool(np.isnan(errors).any())
-        if undefined > 5 or parts @ programme.counts > MAX_CELLS / 4:
+        if undefined > 4 or parts @ programme.counts > MAX_CELLS / 4:
             break
         programme = programme.cut(parts)
     return None

@@ -63,7 +63,7 @@ def by_multiple_shooting(request: Request) -> Solution:
     if not request.own_grid:
         best = search.feasible_if_finer(best)
     rough, grid = best.cost, best.programme.times
-    found = search.finish(best if request.own_grid else search.refine(best))
+    found = (search.finish if request.own_grid else search.finish_on_a_fine_grid)(best)
     for schedule in request.warm:
         found = search.no_worse_than(schedule, found)
     # The starts were compared roughly, and those near the best count as equal to it.

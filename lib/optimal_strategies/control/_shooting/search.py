@@ -284,18 +284,17 @@ class Search(Descent):
         Cells resolve the dynamics and any forcing, so this grid does not share the
         blindness of a coarser one to a boundary layer.
         """
-        edges, firsts = (
-            method.programme.halved.line.edges,
-            method.programme.halved.firsts,
-        )
+        own, halved = method.programme.times, method.programme.halved
         for parts in (8, 2):
-            picks = (
-                firsts[:-1, None] + np.diff(firsts)[:, None] * np.arange(parts) // parts
-            )
-            if len(picks := np.unique(picks)) <= self.most:
-                times = np.append(edges[picks], edges[-1])
-                real = np.append(True, np.diff(times) > 1e-9 * edges[-1])
-                return times[real | np.isin(times, edges[firsts])]
+            picks = halved.counts[:, None] * np.arange(parts) // parts
+            edges = np.unique(halved.line.edges[halved.firsts[:-1, None] + picks])
+            # An edge of the forcing may all but coincide with another, or with a node.
+            after = own.searchsorted(edges, "right")
+            earlier = np.maximum(own[after - 1], np.append(0.0, edges[:-1]))
+            room = np.minimum(edges - earlier, own[after] - edges)
+            times = np.union1d(own, edges[room > 1e-9 * own[-1]])
+            if len(times) <= self.most + 1:
+                return times
         return None
 
     def _sharpened(self, method: InteriorPoint) -> InteriorPoint:
@@ -335,5 +334,18 @@ class Search(Descent):
         raise ConvergenceError(
             f"on {len(method.nodes) - 1:,} intervals the cost still falls with finer "
             "grids; give intervals to choose a grid yourself",
+            history=self.history,
+        )
+
+    def finish_on_a_fine_grid(self, method: InteriorPoint) -> Minimum:
+        """`refine` and `finish`, again if the rough minimum proves to have flattered."""
+        for _ in range(3):
+            rough = self.refine(method)
+            cost, found = rough.cost, self.finish(rough)
+            method = found.method
+            if method.cost - cost <= 0.2 * GRID_ERROR * method.scales.accuracy(cost):
+                return found
+        raise ConvergenceError(
+            "the cost depends too much on the grid; give intervals to choose one",
             history=self.history,
         )
