@@ -70,29 +70,30 @@ def _gain(coarse: InteriorPoint, fine: InteriorPoint) -> float:
     return (coarse.cost - fine.cost) / fine.scales.accuracy(fine.cost)
 
 
-def _gain_at_switches(method: InteriorPoint) -> float:
-    """∫ (H − min H) dt over the bounded controls, as a share of the cost.
+def _gains_at_switches(method: InteriorPoint) -> Array:
+    """∫ (H − min H) dt on each interval, for the bounded controls, over the cost.
 
     Halving gains little for a switch that lies near an edge, so this takes ∂H/∂u to be
     linear between the middles of the intervals, and looks inside them.
     """
-    stages, times, total = method.stages, method.programme.times, 0.0
+    stages, times = method.stages, method.programme.times
     lengths = np.diff(times)[:, None]
     samples = times[:-1, None] + lengths * np.arange(1, 32, 2) / 32
-    middles = samples.mean(axis=1)
+    middles, total = samples.mean(axis=1), np.zeros(len(lengths))
     for j in range(stages.n, len(stages.low)):
         if np.isfinite(stages.high[j] - stages.low[j]):
             slope = np.interp(samples, middles, method.gradient[:-1, j] / lengths[:, 0])
             u = method.nodes[:-1, j, None]
             gains = np.maximum(slope * (u - stages.low[j]), slope * (u - stages.high[j]))
-            total += float((lengths * gains).mean(axis=1).sum())
+            total += (lengths * gains).mean(axis=1)
     return total / method.scales.accuracy(method.cost)
 
 
 def _where_it_varies(coarse: Array, fine: InteriorPoint) -> Array:
     """The `coarse` times, and those of `fine` in the intervals that gain from them.
 
-    Cutting an interval gains in proportion to the variance of its controls.
+    Cutting an interval gains in proportion to the variance of its controls. A switch
+    on an edge shows no variance, but may still be in the wrong place.
     """
     times, n = fine.programme.times, fine.stages.n
     firsts, lengths = times.searchsorted(coarse * (1 - 1e-12)), np.diff(times)[:, None]
@@ -105,6 +106,7 @@ def _where_it_varies(coarse: Array, fine: InteriorPoint) -> Array:
     order = np.argsort(gains)
     cut = np.ones(len(gains), bool)
     cut[order] = gains[order].cumsum() >= 0.003 * gains.sum()
+    cut |= np.bincount(owner, _gains_at_switches(fine)) > GRID_ERROR / 100
     cut[1:] |= cut[:-1].copy()
     cut[:-1] |= cut[1:].copy()
     return np.union1d(
@@ -318,7 +320,7 @@ class Search(Descent):
             gains.append(_gain(method, finer))
             # At worst the error is of first order, and so twice what halving gains.
             # At an abnormal minimum a switch gains twice what the multipliers say.
-            beyond = max(gains[-1], 2 * _gain_at_switches(finer))
+            beyond = max(gains[-1], 2 * _gains_at_switches(finer).sum())
             if gains[-1] + beyond <= 0.8 * GRID_ERROR:
                 self.history = history
                 return method
