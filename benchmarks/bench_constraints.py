@@ -1,7 +1,7 @@
 """Constrained and unstable problems on 100 intervals, beside IPOPT and fatrop.
 
-Both sides solve from one cold start. A peer gets the fewest RK4 steps an interval, and
-then the loosest tolerance, at which its cost is within 1e-4 of its own converged one.
+Both sides solve from one cold start, to within 1e-5 of their own converged cost. A peer
+gets the fewest RK4 steps an interval, and then the loosest tolerance, that reach this.
 It holds path constraints at the nodes only, and checks nothing; the library holds them
 at all times and checks its answer. "Just typed" adds tracing, differentiating and
 compiling on our side, and building the programme on theirs.
@@ -18,7 +18,7 @@ from timing import best_time, seconds
 from optimal_strategies import control
 from optimal_strategies._autodiff.routine import routine
 
-INTERVALS, ACCURACY = 100, 1e-4
+INTERVALS, ACCURACY = 100, 1e-5
 INF, FREE = math.inf, math.nan
 ANY = -INF, INF
 
@@ -89,8 +89,8 @@ def posed(model: Model) -> control.Problem:
     )
 
 
-def solved(problem: control.Problem) -> float:
-    return control.solve(problem, INTERVALS, starts=1, tol=1e-5, progress=False).cost
+def solved(problem: control.Problem, tol: float = ACCURACY) -> float:
+    return control.solve(problem, INTERVALS, starts=1, tol=tol, progress=False).cost
 
 
 def our_times(model: Model) -> tuple[float, float]:
@@ -105,11 +105,13 @@ def peer_times(model: Model, solver: str, ours: float) -> tuple[float, float]:
     """The time of a repeated solve, and of one just typed; inf if it fails."""
     low, high = np.broadcast_to(model.horizon, 2)
     make = partial(build, model, INTERVALS, solver=solver, guess=low**0.3 * high**0.7)
-    converged = make(32 if high > 100 else 4, tol=1e-9)()
-    if not math.isclose(converged, ours, rel_tol=10 * ACCURACY):
+    converged = make(128 if high > 100 else 8, tol=1e-10)()
+    if not math.isclose(converged, ours, rel_tol=1e-3):
         return INF, INF
-    for steps in (1, 2, 4, 8, 16, 32):
-        for tol in (1e-3, 1e-4, 1e-5, 1e-6, 1e-8):
+    for steps in (1, 2, 3, 4, 8, 16, 24, 32, 40, 48, 64):
+        if not math.isclose(make(steps, tol=1e-9)(), converged, rel_tol=ACCURACY):
+            continue
+        for tol in (1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-9):
             solve = make(steps, tol=tol)
             if math.isclose(solve(), converged, rel_tol=ACCURACY):
                 typed = best_time(lambda: make(steps, tol=tol)(), 0.3)  # noqa: B023
@@ -123,6 +125,7 @@ def main() -> None:
     rows = []
     for name, model in MODELS.items():
         cost = solved(posed(model))
+        assert math.isclose(cost, solved(posed(model), 1e-9), rel_tol=ACCURACY), name
         peers = [peer_times(model, solver, cost) for solver in ("ipopt", "fatrop")]
         rows.append(np.transpose([our_times(model), *peers]))
         cells = [seconds(t) if t < INF else "fails" for t in rows[-1].ravel()]
