@@ -179,14 +179,102 @@ def least_energy(rng):
     return problem, x0 @ np.linalg.solve(E[n:, n:].T @ E[:n, n:], x0)
 
 
+def oscillator(start):
+    return Problem(
+        lambda x, u: [x[1], u - x[0]], clock, start, Bounded(0.1, 50),
+        {"u": Bounded(-1, 1)}, constraints={"rest": arrive()},
+    )  # fmt: skip
+
+
+def stop_a_swing(rng):
+    """Run the optimum backwards: the force is full, and reverses every half period."""
+    right, arc, force = rng.uniform(1, 16), rng.uniform(0, np.pi), rng.choice([-1, 1])
+    z, left = 0j, right
+    while left > 0:
+        z = force + (z - force) * np.exp(1j * min(arc, left))
+        left, arc, force = left - arc, np.pi, -force
+    return oscillator([z.real, z.imag]), right
+
+
 @compiled
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("family", [least_time, wall, least_energy])
+@pytest.mark.parametrize("family", [least_time, wall, least_energy, stop_a_swing])
 def test_generated_problems(family, seed):
     problem, right = family(np.random.default_rng(seed))
     best = solve(problem)
     assert best.cost == pytest.approx(right, rel=1e-3)
     assert_constraints_hold(best)
+
+
+@compiled
+@pytest.mark.parametrize("swings", [1, 2, 3, 4])
+def test_an_abnormal_minimum_is_right_or_refused(swings):
+    try:
+        best = solve(oscillator([2.0 * swings, 0.0]))
+    except control.ConvergenceError:
+        assert swings > 1
+    else:
+        assert best.cost == pytest.approx(np.pi * swings, rel=1e-3)
+
+
+@compiled
+@pytest.mark.parametrize("speed", [1e-9, 1e7, 1e9])
+def test_extreme_units_do_not_seem_infeasible(speed):
+    best = solve(bryson_denham(speed=speed), 100, starts=1)
+    assert best.cost == pytest.approx(4 * speed**2, rel=1e-3)
+
+
+@compiled
+@pytest.mark.parametrize("rate", [0.0, 9.0])
+def test_a_start_on_a_saddle_leaves_it(rate):
+    """The second state only makes the cells too coarse for the first answer."""
+    problem = Problem(
+        lambda x, u: [u, -rate * x[1]], lambda x: (x[0] ** 2 - 1) ** 2, [0.0, 1.0], 1.0,
+        {"u": Bounded(-3, 3)}, lambda x, u: u**2,
+        constraints={"idle": AtEnd(lambda x: x[1], high=2)},
+    )  # fmt: skip
+    assert solve(problem, 10, starts=1).cost == pytest.approx(0.75, rel=1e-5)
+
+
+@compiled
+def test_every_start_reports_its_own_minimum():
+    def price(k):
+        return np.cos(2 * np.pi * k) + k / 4
+
+    problem = Problem(
+        lambda x: 0 * x, lambda x, k: price(k), 0.0, 1.0, {"k": Parameter(0.1, 4.9)}
+    )
+    best = solve(problem, starts=30)
+    least = minimize_scalar(price, (0.3, 0.5, 0.7)).fun
+    wells = 4 * (best.start_costs - least)
+    assert wells == pytest.approx(wells.round(), abs=2e-3)
+    assert wells.max() > 1.9
+
+
+@compiled
+def test_a_reward_that_no_start_reaches_is_refused():
+    problem = Problem(
+        lambda x, u: u, lambda x: np.where(x > 50, -1e4, 0.0), 0.0, 1.0,
+        {"u": Bounded()}, lambda x, u: u**2,
+        constraints={"forwards": AtEnd(lambda x: x, low=1)},
+    )  # fmt: skip
+    with pytest.raises(control.SolverError, match="cost jumps"):
+        solve(problem)
+
+
+@compiled
+def test_a_forcing_that_all_but_ends_on_a_switch_keeps_the_switches():
+    def bumps(t):
+        return sum(3 * np.exp(-b * (t - a) ** 2) for a, b in ((3, 12), (6, 10)))
+
+    problem = Problem(
+        lambda x, u: u - 2 * x, None, 1.0, 20.0, {"u": Bounded()},
+        lambda x, u: x**2 + u**2 / 100,
+        constraints={"peaks": Always(lambda x, t: x - bumps(t), low=0.1)},
+    )  # fmt: skip
+    best = solve(problem, starts=1)
+    assert best.schedule.durations.min() > 1e-6
+    assert best.cost == pytest.approx(solve(problem, 4000, starts=1).cost, rel=1e-3)
 
 
 def test_a_few_intervals_keep_a_path_constraint_between_their_switches():

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._autodiff.graph import Graph
+from .._autodiff.graph import Graph, arguments
 from .._autodiff.layout import Layout
 from .._autodiff.tracer import Tape
 from .._validate import Array
@@ -298,13 +298,12 @@ def _tail(schedule: Schedule, t: float) -> Schedule:
 @functools.lru_cache(maxsize=64)
 def _delayed(function: Function, slot: int) -> Function:
     """`function`, with the input in `slot` added to the time that it reads."""
-    graph, clock = function.graph, ("argument", 0, function.size - 1)
-    if clock not in graph.nodes:
+    if ("argument", 0, function.size - 1) not in function.graph.nodes:
         return function
     tape = Tape()
-    now = tape.write(clock) + tape.write(("argument", 1, slot))
-    values = graph.replay(tape, {graph.nodes.index(clock): now})
-    results = [values[i] for i in graph.outputs[: function.count]]
+    *state, clock = arguments(tape, 0, function.size)
+    now = clock + tape.write(("argument", 1, slot))
+    results = function.graph.call(tape, [*state, now])[: function.count]
     return Function(Graph.of(tape, results), function.size, function.shape)
 
 

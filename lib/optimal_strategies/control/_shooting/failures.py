@@ -4,12 +4,15 @@ import numpy as np
 
 from ...errors import ConvergenceError, DivergenceError, InfeasibleError
 from .._dependence import VARYING_INPUT, dependence
-from .._ode.jumps import refuse_jumps_between
+from .._ode.jumps import points_on, refuse_distant_drops, refuse_jumps_between
+from .._optimise.feasible_set import FeasibleSet
 from ..constraints import Always
 from ..history import History
 from ..problem import Problem
 from ..schedule import Schedule
 from .interior_point import INFEASIBLE, UNDEFINED, InteriorPoint
+from .stages import free_slots
+from .verification import Checked
 
 
 def refuse_jumps(methods: list[InteriorPoint]) -> None:
@@ -30,12 +33,19 @@ def refuse_jumps(methods: list[InteriorPoint]) -> None:
     )  # fmt: skip
 
 
+def refuse_drops(problem: Problem, found: Checked) -> None:
+    """Raise if a cost drops somewhere that no start has reached."""
+    slots = free_slots(problem)
+    if slots:
+        feasible = FeasibleSet(found.problem, np.ones(1))
+        walk, bounds = points_on(found.line, found.path), (feasible.low, feasible.high)
+        refuse_distant_drops(problem, found.line, slots, walk, np.array(bounds))
+
+
 def refuse_broken_start(problem: Problem, schedule: Schedule) -> None:
     """Raise if x0 breaks a path constraint, whatever the controls are."""
     fixed = problem._over(schedule)
-    free = tuple(
-        i for name in problem.controls for i in problem.input_layout.slots(name)
-    )
+    free = free_slots(problem)
     for name, limit in problem.constraints.items():
         if not isinstance(limit, Always):
             continue

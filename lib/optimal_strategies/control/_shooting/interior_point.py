@@ -18,7 +18,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._validate import Array
-from .barrier import Barrier, Point, advance, condense, expand, merit, optimality, residuals
+from .barrier import (
+    Barrier,
+    Point,
+    advance,
+    condense,
+    expand,
+    merit,
+    optimality,
+    residuals,
+)
 from .riccati import factorise, substitute
 from .scales import Scales
 from .transcription import Transcription
@@ -27,7 +36,7 @@ UNBOUNDED = "the cost has no lower bound"
 INFEASIBLE = "the constraints cannot be met"
 UNDEFINED = "the model, or its gradient, is not finite"
 STUCK = "no step improves it; the model may not be smooth there"
-# In units of the scales: the price ρ at first, on turning elastic, and at most.
+# In units of the scales: the price ρ at first, on turning elastic, and when high.
 STIFF, ELASTIC, HOPELESS = 1e6, 1e2, 1e8
 # A stiffer row than this would drown the curvature of the cost in rounding errors.
 COMPLIANCE = 1e-8
@@ -96,11 +105,16 @@ class InteriorPoint:
         self.damping = self.convexity = self.added = self.residual = 0.0
         self.holds = HOLDS * (stages.free_horizon and start.gap > 0.1)
         self.moved, self.short, self.price, self.trouble = math.inf, 0, STIFF, ""
+        self.effort = np.zeros(d)
         # The first iterate near a minimum that is still well inside the bounds.
         self.inside: Iterate | None = None
-        self.gradient, self.defects = np.empty((count, d)), np.empty((count - 1, stages.n))
+        self.gradient, self.defects = (
+            np.empty((count, d)),
+            np.empty((count - 1, stages.n)),
+        )
         slacks, duals = np.empty((2, len(self.weights)))
-        self._move_to(Point(*map(np.copy, start[:3]), slacks, duals))
+        nodes, costates, y = map(np.copy, start[:3])
+        self._move_to(Point(nodes, costates, y, slacks, duals))
         self._begin(start.gap)
 
     def _move_to(self, point: Point) -> None:
@@ -141,7 +155,9 @@ class InteriorPoint:
         self.y[:] = y = np.minimum(np.maximum(y, self.floor / 2), self.prices / 2)
         node, entry, sign = self.barrier[:3]
         self.slacks[: len(sign)] = sign * (self.nodes[node, entry] - self.limit)
-        self.slacks[self.s] = np.where(self.equal, targets[self.s] / (y - self.floor), s)
+        self.slacks[self.s] = np.where(
+            self.equal, targets[self.s] / (y - self.floor), s
+        )
         self.slacks[self.r] = targets[self.r] / (self.prices - y)
         self.duals[:] = targets / self.slacks
         self._linearise()
@@ -174,7 +190,7 @@ class InteriorPoint:
 
     def _set_prices(self) -> None:
         self.prices[:] = self.price * self.scales.cost / self.row_scales
-        self.floor, self.priced_at = -self.prices * self.equal, self.scales.cost
+        self.floor = -self.prices * self.equal
 
     def _linearise(self) -> None:
         """Take derivatives. Those of a linear-quadratic problem are taken once."""
@@ -363,6 +379,19 @@ class InteriorPoint:
         paid = self.prices @ self.slacks[self.r] - self.floor @ self.slacks[self.s]
         return bool(paid > 100 * self.mu * self.total)
 
+    def _raise_price(self) -> bool:
+        """Raise ρ, unless that has stopped having any effect on the controls.
+
+        In large units they may have far to go, and follow ρ long after it seems high.
+        """
+        before, self.effort = self.effort, np.abs(self.nodes[:-1]).max(axis=0)
+        responds = (self.effort > 10 * before).any() and self.price < HUGE
+        if self.price >= HOPELESS and not responds:
+            self.trouble = INFEASIBLE
+        else:
+            self._turn_elastic(100 * self.price)
+        return not self.trouble
+
     def _lower_barrier(self, tol: float, theta: float) -> bool:
         """Lower μ if this iterate is near the central path; tell if that is the end."""
         scales, error, measured = self.scales, self._error(), False
@@ -372,14 +401,7 @@ class InteriorPoint:
         ):
             gap = self.gap
             if self._pays_to_violate():
-                if self.price >= HOPELESS and self._measure(gap):
-                    self._adopt_scales()
-                # In large units, the cost can outgrow the scale that set the prices.
-                if self.price >= HOPELESS and scales.cost < 4 * self.priced_at:
-                    self.trouble = INFEASIBLE
-                    return True
-                self._turn_elastic(min(100 * self.price, HOPELESS))
-                return False
+                return not self._raise_price()
             if gap <= 1e-3 and not self.inside:
                 self.inside = self.iterate
             stale = self.travelled > 0.1 or 1e-6 < self.measured_gap > 100 * gap

@@ -9,24 +9,20 @@ from .._ode.integrator import counts_steps
 from .._ode.timeline import build_timeline
 from .._optimise.convergence import MAX_WIDTH
 from .._request import Request
-from ..problem import Problem
 from ..solution import Solution
+from .failures import refuse_drops
 from .optimum import solution_fields
 from .search import ROUGH, Search, most_intervals
-from .stages import is_quadratic
+from .stages import free_slots, is_quadratic
 
 # Where errors grow by more than e to this power, single shooting stalls.
 STALLS = 10
 
 
-def _slots(problem: Problem) -> tuple[int, ...]:
-    return tuple(i for k in problem.controls for i in problem.input_layout.slots(k))
-
-
 def fits(request: Request) -> bool:
     """Whether multiple shooting can take a problem that has no constraints."""
     problem = request.problem
-    width = problem._flow.size + len(_slots(problem))
+    width = problem._flow.size + len(free_slots(problem))
     room = width <= MAX_WIDTH and len(request.durations) <= most_intervals(width)
     return room and not counts_steps(problem)
 
@@ -34,7 +30,7 @@ def fits(request: Request) -> bool:
 def is_unstable(request: Request) -> bool:
     """Whether it is linear-quadratic, and grows too much for single shooting."""
     problem, n = request.problem, len(request.problem._start)
-    flow, slots = problem._flow, _slots(problem)
+    flow, slots = problem._flow, free_slots(problem)
     if not (is_quadratic(flow, slots, n) and is_quadratic(problem._cost, slots, 0)):
         return False
     if not fits(request):
@@ -64,6 +60,8 @@ def by_multiple_shooting(request: Request) -> Solution:
         best = search.feasible_if_finer(best)
     rough, grid = best.cost, best.programme.times
     found = (search.finish if request.own_grid else search.finish_on_a_fine_grid)(best)
+    if search.stages.may_jump:
+        refuse_drops(request.problem, found.checked)
     for schedule in request.warm:
         found = search.no_worse_than(schedule, found)
     # The starts were compared roughly, and those near the best count as equal to it.

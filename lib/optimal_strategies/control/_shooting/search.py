@@ -84,7 +84,9 @@ def _gains_at_switches(method: InteriorPoint) -> Array:
         if np.isfinite(stages.high[j] - stages.low[j]):
             slope = np.interp(samples, middles, method.gradient[:-1, j] / lengths[:, 0])
             u = method.nodes[:-1, j, None]
-            gains = np.maximum(slope * (u - stages.low[j]), slope * (u - stages.high[j]))
+            gains = np.maximum(
+                slope * (u - stages.low[j]), slope * (u - stages.high[j])
+            )
             total += (lengths * gains).mean(axis=1)
     return total / method.scales.accuracy(method.cost)
 
@@ -197,7 +199,9 @@ class Search(Descent):
         best, self.history, _ = min(runs, key=lambda run: run.rank)
         return best, costs
 
-    def _carried_to(self, times: Array, runs: list[_Run]) -> tuple[list[_Run], list[float]]:
+    def _carried_to(
+        self, times: Array, runs: list[_Run]
+    ) -> tuple[list[_Run], list[float]]:
         """The best minima, carried to these `times`, and the cost of each run.
 
         Equal minima go on as one. Those beyond the `RIVALS` stay where they are, and
@@ -340,7 +344,7 @@ class Search(Descent):
         )
 
     def finish_on_a_fine_grid(self, method: InteriorPoint) -> Minimum:
-        """`refine` and `finish`, again if the rough minimum proves to have flattered."""
+        """`refine` and `finish`, again if the rough minimum proves too low."""
         for _ in range(3):
             rough = self.refine(method)
             cost, found = rough.cost, self.finish(rough)

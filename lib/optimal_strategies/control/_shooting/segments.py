@@ -35,7 +35,7 @@ def _forward(
     calls: int,
     n: int,
 ) -> None:
-    """Fill the rows of a cell, of which `first` holds its start; call the first `calls`."""
+    """Fill a cell from its start in row `first`, with the rates in `calls` rows."""
     h, size = (end - start) / max(steps, 1), n + 2
     earliest = start + 2 * SAME_TIME * start + 1e-17 * end
     latest = end - 2 * SAME_TIME * end
@@ -137,9 +137,6 @@ def shoot(
         low = firsts[k] - final
         cells = 1 if final else firsts[k + 1] - low
         base = first_row if final else per_cell * low
-        # A state that nothing reads passes through unchanged.
-        for i in range(n if len(moved) and not final else 0):
-            ends[k, 1 + i, i] = 1.0
         for pick in range(1 + len(moved)):
             run, delta = moved[pick - 1] + 1 if pick else 0, 0.0
             if run:

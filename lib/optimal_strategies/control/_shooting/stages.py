@@ -91,6 +91,11 @@ def _rewritten(
     return Function(Graph.of(tape, outputs), size, (len(outputs),))
 
 
+def free_slots(problem: Problem) -> tuple[int, ...]:
+    """The entries of the flat inputs that are controls or parameters."""
+    return tuple(i for k in problem.controls for i in problem.input_layout.slots(k))
+
+
 @functools.lru_cache(maxsize=64)
 def is_quadratic(function: Function, slots: tuple[int, ...], cost: int) -> bool:
     """Whether result `cost` is at most quadratic in (z, u), and the others linear."""

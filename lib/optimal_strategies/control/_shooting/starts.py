@@ -50,9 +50,11 @@ def at_rest(programme: Transcription, schedule: Schedule) -> Array:
     table = np.zeros((len(times), problem.input_layout.size))
     for name in problem.controls:
         values = schedule[name]
-        if len(values) != len(times) - 1 or np.abs(
-            schedule.times / schedule.horizon - times / times[-1]
-        ).max() > 1e-9:
+        if (
+            len(values) != len(times) - 1
+            or np.abs(schedule.times / schedule.horizon - times / times[-1]).max()
+            > 1e-9
+        ):
             values = schedule.averages(name, times * (schedule.horizon / times[-1]))
         table[:-1, problem.input_layout.slices[name]] = values.reshape(len(values), -1)
     table[-1] = table[-2]

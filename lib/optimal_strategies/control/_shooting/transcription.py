@@ -108,7 +108,7 @@ class Transcription:
         columns: tuple[int, ...] | None = None,
         known: Shot | None = None,
     ) -> Shot:
-        """Shoot from the `nodes`; overwrite the states of the `chained` ones on the way.
+        """Shoot from the `nodes`; the states of `chained` ones are overwritten.
 
         With `multipliers`, the costates and y, there are gradients. With `differences`
         there are Jacobians and Hessians too, which may be `known` from another shot.
@@ -125,17 +125,21 @@ class Transcription:
                 np.zeros((len(self.kind), runs)),
                 np.zeros((count, runs, d if multipliers else 0)),
             )
+        if runs > 1 and not known:
+            # A state that nothing reads passes through unchanged.
+            shot.ends.reshape(count, -1)[:-1, n + 1 : (n + 1) ** 2 : n + 2] = 1.0
         differ = differences is not None and not known
         for first, stop, function, moved, given, work in self._calls:
             forward = function.forward()
             back = function.backward(columns or stages.slots) if multipliers else None
-            shoot(
+            arguments: Any = (
                 forward.address, back.address if back else 0, *given,
                 self._columns if columns is None else np.array(columns),
                 nodes, costates, y, moved if differ else moved[:0],
-                differences if differ else nodes, *shot,
+                nodes if differences is None else differences, *shot,
                 work, np.empty((3, d + 2)), function.count, first, stop, chained,
             )  # fmt: skip
+            shoot(*arguments)
             if not first:
                 calls = 4 * stages.steps * len(self.line.table)
                 for routine in (forward, back) if back else (forward,):
@@ -146,12 +150,13 @@ class Transcription:
     def _calls(self) -> list[tuple[Any, ...]]:
         """For each call of `shoot`, the arguments that no shot changes."""
         stages, count, calls = self.stages, len(self.times), []
+        along = self.row_firsts[-2]
         for function, rows, begin, stop, cells in (
             (stages.flow, stages.path, 0, count - 1, self.counts.max()),
             (stages.final, stages.end, count - 1, count, 1),
         ):
             moved = entries_read(function, stages.slots)
-            given = *self.line, self.firsts, *rows[:3], len(self.kind) - len(stages.end.value), stages.steps
+            given = *self.line, self.firsts, *rows[:3], along, stages.steps
             work = np.empty((9 * cells, function.width))
             operations = 27 * cells * (1 + len(moved)) * len(function.graph.nodes)
             stride = 1 + OPERATIONS_PER_CALL // operations

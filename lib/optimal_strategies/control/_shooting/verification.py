@@ -101,7 +101,9 @@ class Verification:
     def result(self) -> Checked | None:
         """The first of the open loop, the closed loop and the restarts to pass."""
         method, kick = self.method, np.sin(1.0 + np.arange(self.n) ** 2)
-        growth = _growth(method.shot.ends, method.scales.nodes, kick, np.empty((2, self.n)))
+        growth = _growth(
+            method.shot.ends, method.scales.nodes, kick, np.empty((2, self.n))
+        )
         # Unless errors grow, the cells' cost can stand in for a rough integration's.
         rough = self.cost if growth < 30 and not method.stages.smoothing else None
         found = self.open_loop(rough=rough) if growth < UNSTABLE else None
@@ -111,10 +113,14 @@ class Verification:
             found = self._restarts()
         return found
 
-    def open_loop(self, nodes: Array | None = None, rough: float | None = None) -> Checked | None:
+    def open_loop(
+        self, nodes: Array | None = None, rough: float | None = None
+    ) -> Checked | None:
         """The path that `evaluate` would give for the controls of the `nodes`."""
         nodes = self.nodes if nodes is None else nodes
-        schedule = self.schedule if nodes is self.nodes else self.programme.schedule(nodes)
+        schedule = (
+            self.schedule if nodes is self.nodes else self.programme.schedule(nodes)
+        )
         line = self.problem.timeline(schedule)
         integrator = Integrator(self.problem, len(line.table), False)
         with contextlib.suppress(SolverError):
