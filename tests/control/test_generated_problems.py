@@ -237,6 +237,29 @@ def gradient_at_rest(rng):
     return lambda: control.gradient(problem, schedule).gradient["u"][0], right, 1e-6
 
 
+def gradient_of_forcing(rng):
+    """At u = 0 nothing moves, so no step is chosen for the factor that u multiplies."""
+    T, k, c = power(rng, -2, 2), rng.uniform(0.3, 15), rng.uniform(0.1, 0.9)
+    factor = [
+        lambda s: s**k,
+        lambda s: (s * (1 - s)) ** round(k),
+        lambda s: np.sin(k * s) ** 8,
+        lambda s: np.sqrt(abs(s - c)),
+        lambda s: np.log(s + c**k),
+    ][rng.integers(5)]
+    rate = rng.uniform(-3, 3)
+    problem = Problem(
+        lambda x, u, t: (rate * x + u * factor(t / T)) / T,
+        lambda x: x, 0.0, T, {"u": Bounded()},
+    )  # fmt: skip
+    right = quad(
+        lambda s: factor(s) * np.exp(rate * (1 - s)),
+        0, 1, points=[c], epsabs=0, epsrel=1e-9, limit=200,
+    )[0]  # fmt: skip
+    schedule = Schedule([T], u=0.0)
+    return lambda: control.gradient(problem, schedule).gradient["u"][0], right, 1e-6
+
+
 FAMILIES = {
     stable: 6,
     unstable: 4,
@@ -246,6 +269,7 @@ FAMILIES = {
     active_bounds: 6,
     forced: 30,
     gradient_at_rest: 6,
+    gradient_of_forcing: 6,
 }
 
 

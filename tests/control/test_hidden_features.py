@@ -34,6 +34,19 @@ def test_a_costate_that_settles_only_as_a_logarithm_is_followed_to_its_end():
     assert found.costates[0, 0] == pytest.approx(5e-7 * np.arcsinh(1e15), rel=1e-5)
 
 
+def test_rounding_does_not_deny_an_unstable_optimum_its_gradient():
+    inputs = {"u": Bounded()}
+    problem = Problem(
+        lambda x, u: x + u, None, 1.0, 12.0, inputs, lambda x, u: x**2 + u**2
+    )
+    found = control.gradient(problem, control.solve(problem, 60, progress=False))
+    x, right = 1.0, 0.0  # λ(0) = ∫ 2 x exp(t) dt
+    for t, u in zip(found.times, found.schedule["u"], strict=False):
+        right += np.exp(t) * ((x + u) * np.expm1(0.4) - 2 * u * np.expm1(0.2))
+        x = (x + u) * np.exp(0.2) - u
+    assert found.costates[0] == pytest.approx(right, abs=0.01)
+
+
 SIGNS = {
     "over its size": lambda x: x / abs(x),
     "under its size": lambda x: abs(x) / x,

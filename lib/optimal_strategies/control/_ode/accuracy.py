@@ -186,15 +186,16 @@ def _adjoint(problem: Problem, line: Timeline, tol: float) -> tuple[Adjoint, Arr
 def _adjoint_errors(
     problem: Problem, coarse: Adjoint, fine: Adjoint
 ) -> tuple[float, Array]:
-    """How far `coarse` is from `fine`, whose steps are its halves, relative to the size
-    of each costate and gradient; and how much of that arises in each step."""
+    """How far `coarse` is from `fine`, whose edges include its steps, relative to the
+    size of each costate and gradient; and how much of that arises in each step."""
     flow, (line, path, costates, gradients), x = problem._flow, fine, fine.path.states
     # At an optimum the terms of a gradient cancel, so other weights show its size.
     weights = (costates[1:] * _pattern(flow.size)) * np.diff(path.times)[:, None]
     middles, slots = (x[1:] + x[:-1]) / 2, tuple(line.slots.tolist())
     terms = line.pull_back(flow, slots, middles, weights, path.intervals)[2]
-    totals = np.abs(np.vstack([np.nan_to_num(terms, posinf=0, neginf=0), gradients]))
-    largest, totals = np.abs(costates[:, :-2]).max(axis=0), totals.sum(axis=0)
+    terms = np.nan_to_num(terms, posinf=0, neginf=0)
+    totals = np.abs(np.vstack([terms, gradients, coarse.gradients])).sum(axis=0)
+    largest = np.abs(np.vstack([costates, coarse.costates])).max(axis=0)[:-2]
 
     at_steps = costates[path.step_at(line.edge_at(coarse.path.times)), :-2]
     of_costates = at_steps - coarse.costates[:, :-2]
@@ -203,9 +204,6 @@ def _adjoint_errors(
     np.add.at(gaps, coarse.line.interval_at(line.middles), gradients)
     of_gradients = abs(gaps) / (totals + 1e-3 * totals.max(initial=0) + 1e-300)
     error = np.max([abs(of_costates).max(), of_gradients.sum(axis=0).max(initial=0)])
-    # Once the final state is right but for rounding, its costate can get no better.
-    if (abs(x[-1] - coarse.path.states[-1]) <= 1e-13 * abs(x).max(axis=0))[:-2].all():
-        error -= 10 * abs(of_costates[-1]).max()
     local = np.hstack(
         [abs(np.diff(of_costates, axis=0)), of_gradients[coarse.path.intervals]]
     )
@@ -249,14 +247,19 @@ def checked_adjoint(
             halves, earlier = subdivide(starts, ends, 2), error
             fine, _ = _adjoint(problem, line.cut(halves), tol)
             error, local = _adjoint_errors(problem, coarse, fine)
-            if error <= max(100 * costate_tol, 1e-8):
+            allowed, stalls = max(100 * costate_tol, 1e-8), error > 0.75 * earlier
+            if stalls and error > allowed:
+                # No steps can beat the effect of the inputs' last digits.
+                nudged = line._replace(table=line.table * (1 + 1e-14)).cut(starts)
+                other, _ = _adjoint(problem, nudged, tol)
+                allowed += 10 * _adjoint_errors(problem, coarse, other)[0]
+            if error <= allowed:
                 return coarse
             if len(stops) < len(starts):  # Most steps are stable.
                 # If cutting the worst steps was no help, the fault is with the state.
                 worst = local > local.max() / 100
                 stops = np.append(stops, subdivide(starts[worst], ends[worst], 4))
-                stalls = not error < 0.75 * earlier and growth < 30
-                stops = np.append(stops, halves if stalls else ())
+                stops = np.append(stops, halves if stalls and growth < 30 else ())
                 growth *= len(np.union1d(starts, stops)) / len(starts)
         if not len(stops) or growth > 300 and len(starts) > 2000:
             break
