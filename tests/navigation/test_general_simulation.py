@@ -133,6 +133,24 @@ def test_stationary_rewards_in_one_dimension(process, policy, exact):
 
 
 @compiled
+def test_the_bias_is_a_fraction_of_the_standard_error():
+    """The longest step is biased by several standard errors here."""
+    trap = Diffusion(domain=(-8, 8), drift=lambda x: -x, reward=lambda x: x * x)
+    speeds = [simulate(trap, lambda x: x > 9, 100.0, 1000, n).speed for n in range(30)]
+    scores = [(speed.mean - 1) / speed.stderr for speed in speeds]
+    assert abs(np.mean(scores)) < 0.5 + 2.5 / math.sqrt(len(scores))
+
+
+@compiled
+def test_a_flow_with_no_noise_is_followed_to_rounding():
+    flow = Diffusion(
+        domain=(-2, 2), D=1e-30, drift=lambda x: -x, reward=lambda x: x * x
+    )
+    run = simulate(flow, lambda x: x > 5, 3.0, 10, 0, x0=1.0)
+    assert run.reward.mean == pytest.approx(-math.expm1(-6) / 2, rel=2e-6)
+
+
+@compiled
 def test_two_dimensions():
     box = ((-3, 3), (-2, 2))
     disc = Diffusion(domain=box, D=(1.0, 0.5))
