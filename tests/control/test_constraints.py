@@ -218,7 +218,7 @@ def test_an_abnormal_minimum_is_right_or_refused(swings):
 
 
 @compiled
-@pytest.mark.parametrize("speed", [1e-9, 1e7, 1e9])
+@pytest.mark.parametrize("speed", [1e-9, 1e7, 1e12])
 def test_extreme_units_do_not_seem_infeasible(speed):
     best = solve(bryson_denham(speed=speed), 100, starts=1)
     assert best.cost == pytest.approx(4 * speed**2, rel=1e-3)

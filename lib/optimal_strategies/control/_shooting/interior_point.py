@@ -36,7 +36,7 @@ UNBOUNDED = "the cost has no lower bound"
 INFEASIBLE = "the constraints cannot be met"
 UNDEFINED = "the model, or its gradient, is not finite"
 STUCK = "no step improves it; the model may not be smooth there"
-# In units of the scales: the price ρ at first, on turning elastic, and when high.
+# In units of the scales: the price ρ at first, on turning elastic, and at most.
 STIFF, ELASTIC, HOPELESS = 1e6, 1e2, 1e8
 # A stiffer row than this would drown the curvature of the cost in rounding errors.
 COMPLIANCE = 1e-8
@@ -105,7 +105,6 @@ class InteriorPoint:
         self.damping = self.convexity = self.added = self.residual = 0.0
         self.holds = HOLDS * (stages.free_horizon and start.gap > 0.1)
         self.moved, self.short, self.price, self.trouble = math.inf, 0, STIFF, ""
-        self.effort = np.zeros(d)
         # The first iterate near a minimum that is still well inside the bounds.
         self.inside: Iterate | None = None
         self.gradient, self.defects = (
@@ -379,19 +378,6 @@ class InteriorPoint:
         paid = self.prices @ self.slacks[self.r] - self.floor @ self.slacks[self.s]
         return bool(paid > 100 * self.mu * self.total)
 
-    def _raise_price(self) -> bool:
-        """Raise ρ, unless that has stopped having any effect on the controls.
-
-        In large units they may have far to go, and follow ρ long after it seems high.
-        """
-        before, self.effort = self.effort, np.abs(self.nodes[:-1]).max(axis=0)
-        responds = (self.effort > 10 * before).any() and self.price < HUGE
-        if self.price >= HOPELESS and not responds:
-            self.trouble = INFEASIBLE
-        else:
-            self._turn_elastic(100 * self.price)
-        return not self.trouble
-
     def _lower_barrier(self, tol: float, theta: float) -> bool:
         """Lower μ if this iterate is near the central path; tell if that is the end."""
         scales, error, measured = self.scales, self._error(), False
@@ -401,7 +387,11 @@ class InteriorPoint:
         ):
             gap = self.gap
             if self._pays_to_violate():
-                return not self._raise_price()
+                if self.price >= HOPELESS:
+                    self.trouble = INFEASIBLE
+                    return True
+                self._turn_elastic(100 * self.price)
+                return False
             if gap <= 1e-3 and not self.inside:
                 self.inside = self.iterate
             stale = self.travelled > 0.1 or 1e-6 < self.measured_gap > 100 * gap

@@ -84,6 +84,30 @@ def _followed(programme: Transcription, rest: Array) -> tuple[Array, bool]:
     return nodes, bool(np.isfinite(cost) and moved.max() <= 30 * early)
 
 
+def _large_enough(programme: Transcription, rest: Array) -> Array:
+    """`rest`, with larger controls if theirs are far too small to move a broken row."""
+    stages, everywhere = programme.stages, np.ones(len(rest), bool)
+    wide = (stages.high - stages.low > 1e4) & (
+        np.arange(len(stages.low)) >= stages.chosen
+    )
+    if not (wide.any() and len(programme.kind)):
+        return rest
+    shot = programme.shot(rest.copy(), chained=everywhere)
+    excess, enough, last = programme.excess(shot), rest, rest
+    # Of the rows along the path, only the worst is sure to be in the controls' reach.
+    unmoved, along = excess > 0, programme.row_firsts[-2]
+    unmoved[:along] &= excess[:along] == excess[:along].max(initial=0.0)
+    for size in 1e3 * 100.0 ** np.arange(10):
+        if not unmoved.any():
+            break
+        larger = (rest + size * wide).clip(stages.low, stages.high)
+        rows = programme.shot(larger.copy(), chained=everywhere).rows
+        still = unmoved & (np.abs(rows - shot.rows)[:, 0] < excess / 10)
+        enough = last if (still != unmoved).any() else enough
+        unmoved, last = still, larger
+    return enough
+
+
 def start_from(
     programme: Transcription,
     schedule: Schedule,
@@ -97,6 +121,8 @@ def start_from(
     nodes = at_rest(programme, schedule)
     sizes = 30 * np.maximum(np.abs(nodes[0]), 1e-3)
     given, programme = programme, stable(programme, nodes, sizes) or programme
+    if gap == COLD_GAP:
+        nodes = _large_enough(programme, nodes)
     if states is None:
         path, tame = _followed(programme, nodes)
     else:
