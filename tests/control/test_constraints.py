@@ -218,10 +218,20 @@ def test_an_abnormal_minimum_is_right_or_refused(swings):
 
 
 @compiled
-@pytest.mark.parametrize("speed", [1e-9, 1e7, 1e12])
-def test_extreme_units_do_not_seem_infeasible(speed):
-    best = solve(bryson_denham(speed=speed), 100, starts=1)
-    assert best.cost == pytest.approx(4 * speed**2, rel=1e-3)
+@pytest.mark.parametrize("unit", [1e-20, 1e-12, 1e7, 1e12])
+def test_an_unbounded_control_may_have_any_unit(unit):
+    best = solve(bryson_denham(speed=unit), 100, starts=1)
+    assert best.cost / unit**2 == pytest.approx(4, rel=1e-3)
+
+    def cubic(size):
+        return Problem(
+            lambda x, u, size: u - x**3 / size**2, None, size, 10.0,
+            {"u": Bounded(), "size": size}, lambda x, u: x**2 + u**2,
+            constraints={"end": arrive(1.5 * size)},
+        )  # fmt: skip
+
+    costs = [solve(cubic(size), 50, starts=1).cost / size**2 for size in (unit, 1.0)]
+    assert costs[0] == pytest.approx(costs[1], rel=1e-5)
 
 
 @compiled
@@ -275,6 +285,31 @@ def test_a_forcing_that_all_but_ends_on_a_switch_keeps_the_switches():
     best = solve(problem, starts=1)
     assert best.schedule.durations.min() > 1e-6
     assert best.cost == pytest.approx(solve(problem, 4000, starts=1).cost, rel=1e-3)
+
+
+@compiled
+@pytest.mark.parametrize("gain", [1e-10, 1e15])
+def test_the_gain_of_a_control_only_rescales_its_cost(gain):
+    def swing_up(gain):
+        return Problem(
+            lambda x, u, gain: [x[1], gain * u - np.sin(x[0])], None, [0, 0], 4.0,
+            {"u": Bounded(), "gain": gain}, lambda x, u: u**2,
+            constraints={"up": arrive([np.pi, 0])},
+        )  # fmt: skip
+
+    costs = [solve(swing_up(g), 50).cost * g**2 for g in (gain, 1.0)]
+    assert costs[0] == pytest.approx(costs[1], rel=1e-5)
+
+
+@compiled
+@pytest.mark.parametrize("allowed", [Bounded(), Bounded(0, 2)])
+@pytest.mark.parametrize("limit", [arrive(), Always(lambda x: x[0], -0.5, 1)])
+def test_a_state_at_its_goal_stays_there(allowed, limit):
+    problem = Problem(
+        cart, None, [0, 0], 2.0, {"u": allowed}, lambda x, u: x @ x + u**2,
+        constraints={"limit": limit},
+    )  # fmt: skip
+    assert solve(problem).cost < 1e-12
 
 
 def test_a_few_intervals_keep_a_path_constraint_between_their_switches():

@@ -31,11 +31,17 @@ def _spread(nodes: Array, chosen: int, spread: Array) -> None:
 
 @in_place
 def _least_sizes(
-    ends: Array, spread: Array, fading: float, pushes: Array, floors: Array
+    ends: Array,
+    spread: Array,
+    fading: float,
+    given: float,
+    pushes: Array,
+    floors: Array,
 ) -> None:
     """A size for what has yet to move, or never will: how far the rest could push it.
 
-    `floors` has those of the controls, and `pushes` has a spare last column.
+    `floors` has those of the controls, and `pushes` has a spare last column. `given` is
+    the largest number in the start and the constraints' bounds.
     """
     count, chosen = len(ends) - 1, pushes.shape[1] - 1
     for k in range(count):
@@ -43,6 +49,12 @@ def _least_sizes(
             share = min(count, 100) / (4 * count) / max(abs(ends[k, 1 + i, i]), 1.0)
             for j in range(len(spread)):
                 pushes[j, i] += share * abs(ends[k, 1 + j, i]) * (i != j)
+    for j in range(chosen, len(spread) * (given > 0)):
+        # A strong control needs no more room than would carry every state that far.
+        enough = 0.0
+        for i in range(chosen):
+            enough = max(enough, 10 * given / pushes[j, i] if pushes[j, i] else 0.0)
+        floors[j] = min(floors[j], enough) if enough else floors[j]
     for _ in range(min(chosen, 3)):
         for j in range(len(spread)):
             # Only what lacks a size of its own takes one from the last round.
@@ -122,7 +134,7 @@ class Scales:
     def __init__(self, stages: Stages, nodes: Array) -> None:
         self.stages, self.cost, self._zero = stages, 0.0, 0.0
         self.rows = np.zeros(len(stages.offsets))
-        self._unit = np.minimum(stages.high - stages.low, 1.0)
+        self._unit = stages.unit.copy()
         sizes = np.abs(nodes).max(axis=0)
         floors = np.where(sizes > 0, sizes, self._unit)
         floors[stages.n :] = np.maximum(sizes, self._unit)[stages.n :]
@@ -190,7 +202,7 @@ class Scales:
         stages, spread, fading = self.stages, self._spread(nodes), min(gap, 1.0) ** 0.5
         floors = max(fading, 0.01) * self._unit
         pushes = np.zeros((len(spread), stages.chosen + 1))
-        _least_sizes(shot.ends, spread, max(fading, 1e-3), pushes, floors)
+        _least_sizes(shot.ends, spread, max(fading, 1e-3), stages.given, pushes, floors)
         sizes, found = np.maximum(spread, floors), np.zeros((3, len(self.rows)))
         broken = _row_scales(
             shot.rows, programme.kind, programme.equal, stages.offsets, sizes, found

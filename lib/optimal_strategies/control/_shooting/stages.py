@@ -156,6 +156,8 @@ class Stages:
         The inputs that are the controls u. Those with no room to move are `pinned`.
     low, high : arrays
         Bounds on (z, u), of which those on z hold at the start only.
+    wide, unit : arrays
+        Whether the bounds say nothing of a control's size, and a first guess of that.
     """
 
     def __init__(self, problem: Problem, varying: tuple[int, ...]) -> None:
@@ -214,6 +216,10 @@ class Stages:
         self.end = _rows(end, [HULL[:1]] * len(end))
         self.equal = np.concatenate([self.path.equal, self.end.equal])
         self.offsets = np.concatenate([self.path.offset, self.end.offset])
+        self.wide = (self.high - self.low > 1e4) & (np.arange(len(self.low)) >= self.n)
+        self.given = np.abs(np.concatenate([problem._start, self.offsets])).max()
+        self.unit = np.minimum(self.high - self.low, 1.0)
+        self.unit[self.wide] = min(1e3 * self.given, 1.0) or 1.0
         # Only a constraint on the path needs a sample in the middle of a cell.
         self.steps = 2 if self.path.weights[..., 1].any() else 1
         self.is_quadratic = all(

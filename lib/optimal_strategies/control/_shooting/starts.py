@@ -84,12 +84,11 @@ def _followed(programme: Transcription, rest: Array) -> tuple[Array, bool]:
     return nodes, bool(np.isfinite(cost) and moved.max() <= 30 * early)
 
 
-def _large_enough(programme: Transcription, rest: Array) -> Array:
-    """`rest`, with larger controls if theirs are far too small to move a broken row."""
+def _to_scale(programme: Transcription, rest: Array) -> Array:
+    """`rest`, with controls in their unit, or as large as a broken row needs them."""
     stages, everywhere = programme.stages, np.ones(len(rest), bool)
-    wide = (stages.high - stages.low > 1e4) & (
-        np.arange(len(stages.low)) >= stages.chosen
-    )
+    wide = stages.wide * stages.unit
+    rest = np.where(stages.wide, rest * stages.unit, rest).clip(stages.low, stages.high)
     if not (wide.any() and len(programme.kind)):
         return rest
     shot = programme.shot(rest.copy(), chained=everywhere)
@@ -122,7 +121,7 @@ def start_from(
     sizes = 30 * np.maximum(np.abs(nodes[0]), 1e-3)
     given, programme = programme, stable(programme, nodes, sizes) or programme
     if gap == COLD_GAP:
-        nodes = _large_enough(programme, nodes)
+        nodes = _to_scale(programme, nodes)
     if states is None:
         path, tame = _followed(programme, nodes)
     else:
