@@ -65,17 +65,16 @@ def _differences(
 def _limit(
     neighbours: Index, wall: NDArray[np.bool_], local: Array, correction: Array
 ) -> None:
-    """Koren's limiter: J'' a third of the way downstream, which is of third order."""
+    """Van Leer's limiter: the harmonic mean of J'' here and downstream."""
     for k in range(len(neighbours)):
         for side in range(2):
             for i in range(len(local)):
                 j = neighbours[k, side, i]
                 here, there = local[i, k, 1], local[j, k, 1]
-                sign = 1.0 if here > 0 else -1.0
-                here, there = sign * here, max(sign * there, 0.0)
-                mean = min(2 * min(here, there), (2 * here + there) / 3)
+                alike = ((here > 0) & (there > 0)) | ((here < 0) & (there < 0))
                 inside = not (wall[k, 0, i] | wall[k, 0, j])
-                correction[k, side, i] = sign * mean * inside
+                mean = 2 * here * (there / (here + there)) if alike & inside else 0.0
+                correction[k, side, i] = mean
 
 
 @in_place

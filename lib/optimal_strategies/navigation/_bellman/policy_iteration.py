@@ -267,7 +267,6 @@ def backwards(
     step, ending = 0.01 * brief / pace**2, 0.02 * brief
     if process.dimension == 2 and isinstance(grid, Chain):
         ending = 0.05 * t_f if grid.sharp else ending * callable(process.final_reward)
-        ending = max(ending, mesh.ending)
     first, shortest, longest = step, 1e-6 * step, t_f / (TIME_INTERVALS * pace)
     slope, last_step, hidden = np.zeros_like(J), math.inf, 0.0
     missed = np.zeros_like(J)

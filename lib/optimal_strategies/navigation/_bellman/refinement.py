@@ -17,8 +17,11 @@ from . import policy_iteration
 from .mesh import Mesh, cut, precision, resolving_mesh
 from .solution import Solution, resample
 
-MAX_NODES = {1: 300_000, 2: 600_000}  # by dimension
+MAX_NODES = {1: 300_000, 2: 800_000}  # by dimension
 MAX_ADAPTATIONS = 12
+# Near the end a reset region may be born with an edge that no grid in a plane resolves.
+# This share of the horizon is then given up, rather than the whole answer.
+LAST_STRETCH = 0.1
 
 
 class Answer(NamedTuple):
@@ -135,6 +138,17 @@ def _adapt(process: Diffusion, t_f: float, mesh: Mesh) -> tuple[Mesh, Solution |
     return mesh, found
 
 
+def _cut_kinks(process: Diffusion, mesh: Mesh, fine: Solution) -> Mesh | None:
+    """Cut the intervals in which `fine` shows a kink that the coarsest grid missed."""
+    axes = []
+    for k, knots in enumerate(mesh.axes):
+        sag = _sag(fine, k, process.periodic[k]).reshape(len(knots) - 1, -1).max(axis=1)
+        axes.append(cut(knots, np.ceil(sag / (1.2 * mesh.tol * fine.size)).clip(1, 3)))
+    more = math.prod(map(len, axes)) / math.prod(map(len, mesh.axes))
+    fits = more * fine.value.size <= policy_iteration.MAX_CELLS[2]
+    return mesh._replace(axes=tuple(axes), pace=1.0) if more > 1.2 and fits else None
+
+
 def _changes(coarse: Solution, fine: Solution) -> Array:
     """The largest difference over the nodes of the finer solution, at its times.
 
@@ -165,31 +179,39 @@ def _error(before: float, change: float, cautious: bool) -> float:
     if not cautious:
         return change / 2 if before >= 3 * change else change
     if before >= 3 * change:
-        return max(change / 2, before / 10)
+        return max(change / 2, before / 8)
     return 1.5 * change / max(before / change - 1, 0.3)
 
 
 def _forecast(
-    process: Diffusion, t_f: float, mesh: Mesh, coarse: Solution, fine: Solution
-) -> tuple[float, int, float, float]:
+    process: Diffusion,
+    t_f: float,
+    mesh: Mesh,
+    coarse: Solution,
+    fine: Solution,
+    end: float,
+) -> tuple[float, int, float, Array]:
     """The cheapest parts and pace that should meet the tolerance, or come nearest.
 
     A solution with the nodes of `coarse` and the steps of `fine` splits the change
     between them into two, each of second order. Returns the relative error foreseen,
-    the parts, the pace, and what that change would have been at that pace.
+    the parts, the pace, and what that change would have been at that pace. Less
+    time left than `end` does not count.
     """
     between = _solve(process, t_f, mesh._replace(pace=2.0), 1, coarse) or coarse
     in_time = np.interp(fine.tau, between.tau, _changes(coarse, between))
-    in_space, kept = _changes(between, fine), fine.tau >= fine.ending
+    in_space, kept = _changes(between, fine), fine.tau >= end
     growth, found = max(math.log2(len(fine.tau) / len(coarse.tau)), 0.9), []
     choices = itertools.product((4, 6, 8, 10, 12), (3, 4, 5, 6, 8, 10, 12, 16))
     for parts, steps in sorted(choices, key=lambda c: c[0] ** 3 * c[1]):
-        change = float((in_space + in_time * (parts / steps) ** 2)[kept].max())
-        error = 1.7 * change / parts**2 + 4 * fine.hidden / steps**2
+        change = in_space + in_time * (parts / steps) ** 2
+        error = 1.7 * change[kept].max() / parts**2 + 4 * fine.hidden / steps**2
         cells = fine.value.size * (parts / 2) ** 2 * (steps / 2) ** growth
         if cells <= policy_iteration.MAX_CELLS[2]:
             found.append((error / (fine.size or 1.0), parts, steps / parts, change))
-    return min(found, key=lambda f: max(f[0], mesh.tol), default=(math.inf, 0, 0, 0))
+    return min(
+        found, key=lambda f: max(f[0], mesh.tol), default=(math.inf, 0, 0, in_time)
+    )
 
 
 def _before(changes: dict[int, float], parts: int) -> float:
@@ -246,10 +268,16 @@ def refine(process: Diffusion, t_f: float, tol: float) -> Answer:
     """Refine the grid, and the time step, until the error is below `tol`."""
     t_f, tol = _validated(process, t_f, tol)
     mesh = resolving_mesh(process, t_f, tol)
-    found = _refine(process, t_f, mesh)
-    if isinstance(found, float) and process.dimension == 2 and t_f < math.inf:
-        # Near the end a reset region may be born with an edge that no grid resolves.
-        found = _refine(process, t_f, mesh._replace(ending=0.1 * t_f))
+    if mesh.sampler is None:
+        first = _solve(process, t_f, mesh, 1, None)
+    else:
+        mesh, first = _adapt(process, t_f, mesh)
+    if first is None:
+        found: Answer | float = math.inf
+    elif process.dimension == 2 and t_f < math.inf:
+        found = _aim(process, t_f, mesh, first)
+    else:
+        found = _halve(process, t_f, mesh, first)
     if isinstance(found, Answer):
         return found
     advice = "smooth any jump that moves" if t_f < math.inf else "add a discount"
@@ -259,42 +287,38 @@ def refine(process: Diffusion, t_f: float, tol: float) -> Answer:
     )
 
 
-def _refine(process: Diffusion, t_f: float, mesh: Mesh) -> Answer | float:
+def _finite_answer(fine: Solution, t_f: float, errors: Array, tol: float) -> Answer:
+    """The solution, up to the time at which its `errors` first exceed `tol`."""
+    first = np.flatnonzero(errors > tol * fine.size).max(initial=-1) + 1
+    t_max = t_f - float(fine.tau[first])
+    return Answer(fine, t_f, t_max, float(errors[first:].max()), math.nan)
+
+
+def _halve(
+    process: Diffusion, t_f: float, mesh: Mesh, coarse: Solution
+) -> Answer | float:
     """The answer, or else the relative error on the finest grid allowed."""
     general, tol = mesh.sampler is not None, mesh.tol
-    plane = process.dimension == 2 and t_f < math.inf
-    if general:
-        mesh, fine = _adapt(process, t_f, mesh)
-    else:
-        fine = _solve(process, t_f, mesh, 1, None)
-    answer, grids, history = None, {1: fine} if fine else {}, {}
-    reached, parts, at_end = math.inf, 2, [0.0, 0.0]
-    while fine:
-        # Each grid is compared with one half as fine.
-        coarse = grids.get(parts // 2) or _solve(process, t_f, mesh, parts // 2, fine)
-        if not (coarse and (fine := _solve(process, t_f, mesh, parts, coarse))):
-            break
+    answer, older = None, coarse
+    change, reached, parts, at_end = 0.0, math.inf, 2, [0.0, 0.0]
+    while fine := _solve(process, t_f, mesh, parts, coarse):
         changes, ending = _changes(coarse, fine), fine.tau < fine.ending
-        change = history[parts] = float(changes[~ending].max())
-        error = _error(_before(history, parts), change, general)
-        if plane:
-            error = 0.8 * error + fine.hidden
-        elif general and t_f < math.inf and change <= coarse.hidden:
-            # Where a reset region is born the change is erratic, but this covers it.
+        change, before = float(changes[~ending].max()), change
+        error = _error(before, change, general)
+        # Where a reset region is born, the change is erratic, but `hidden` covers it.
+        if general and t_f < math.inf and change <= coarse.hidden:
             error = min(error, 0.75 * change)
         error = max(error, fine.hidden)
         # At the very end, one such fall can be the luck of where a kink lies. Two
         # cannot, and without them a kink may be twice as deep as the change shows.
         at_end.append(float(changes[ending].max(initial=0.0)))
         smooth = at_end[-3] >= 3 * at_end[-2] >= 9 * at_end[-1]
-        # In a plane a kink lies in every way between nodes, so one fall is no luck.
-        factor = 0.5 if smooth else 1 if plane and at_end[-2] >= 3 * at_end[-1] else 2
-        errors = np.where(ending, factor * changes + plane * fine.hidden, error)
+        errors = np.where(ending, changes / 2 if smooth else 2 * changes, error)
         allowed = tol * fine.size
         if general and parts == 2:
             pass
         elif general and math.isinf(t_f):
-            found = _stationary_answer([grids[parts // 4], coarse, fine], error)
+            found = _stationary_answer([older, coarse, fine], error)
             scale = max(abs(fine.gain), 0.1 * fine.spread)
             gain_error = max(found.gain_error, policy_iteration.SHARE * tol * scale)
             error = found.error
@@ -303,24 +327,55 @@ def _refine(process: Diffusion, t_f: float, mesh: Mesh) -> Answer | float:
             if error <= allowed:
                 return found._replace(gain_error=gain_error)
         elif error <= allowed:
-            first = np.flatnonzero(errors > allowed).max(initial=-1) + 1
-            t_max, worst = t_f - float(fine.tau[first]), float(errors[first:].max())
-            answer = Answer(fine, t_f, t_max, worst, abs(fine.gain - coarse.gain))
+            answer = _finite_answer(fine, t_f, errors, tol)
+            answer = answer._replace(gain_error=abs(fine.gain - coarse.gain))
             # At a jump in the final reward, a finer grid is no better.
-            hopeless = at_end[-1] > 0.9 * at_end[-2] > 0 or process.dimension == 2
-            if t_max == t_f or hopeless:
+            if answer.t_max == t_f or at_end[-1] > 0.9 * at_end[-2] > 0:
                 break
-        reached, grids[parts] = float(error / max(fine.size, error, LIMIT**-4)), fine
-        if not plane:
-            parts *= 2
-        elif parts > 2:
-            parts = 2 * min(math.ceil(0.52 * parts * math.sqrt(reached / tol)), parts)
-        else:
-            reached, parts, pace, history[2] = _forecast(
-                process, t_f, mesh, coarse, fine
-            )
-            if reached > 2 * tol:
-                break
-            if pace != 1:
-                mesh, grids = mesh._replace(pace=pace), {}
+        reached = error / max(fine.size, error, 1 / LIMIT**4)
+        older, coarse, parts = coarse, fine, 2 * parts
     return answer or reached
+
+
+def _aim(
+    process: Diffusion, t_f: float, mesh: Mesh, first: Solution, recut: bool = True
+) -> Answer | float:
+    """As `_halve`, for a finite horizon in a plane, where a halving costs eightfold.
+
+    So two small grids foretell the one that will do, and that is checked against one
+    half as fine.
+    """
+    tol, pilot = mesh.tol, _solve(process, t_f, mesh, 2, first)
+    if pilot is None:
+        return math.inf
+    ends = [pilot.ending, LAST_STRETCH * t_f]
+    while (plan := _forecast(process, t_f, mesh, first, pilot, ends[0]))[0] > 2 * tol:
+        if not (ends := ends[1:]):
+            return plan[0]
+    reached, parts, pace, change = plan
+    mesh, history = mesh._replace(pace=pace), {2: (pilot.tau, change)}
+    grids = {2: pilot} if pace == 1 else {}
+    while True:
+        coarse = grids.get(parts // 2) or _solve(process, t_f, mesh, parts // 2, pilot)
+        fine = coarse and (
+            grids.get(parts) or _solve(process, t_f, mesh, parts, coarse)
+        )
+        if not (coarse and fine):
+            return reached
+        grids, changes = {parts // 2: coarse, parts: fine}, _changes(coarse, fine)
+        history[parts] = fine.tau, changes
+        worst = {n: c[tau >= ends[0]].max() for n, (tau, c) in history.items()}
+        error = 0.8 * _error(_before(worst, parts), worst[parts], True) + fine.hidden
+        if error <= tol * fine.size:
+            # Near a sharp final reward the error may fall only as the spacing does.
+            errors = np.where(fine.tau < ends[0], 1.5 * changes + fine.hidden, error)
+            return _finite_answer(fine, t_f, errors, tol)
+        reached = error / fine.size
+        finer = _cut_kinks(process, mesh, fine) if recut else None
+        if finer and (start := _solve(process, t_f, finer, 1, fine)):
+            return _aim(process, t_f, finer, start, recut=False)
+        more = 2 * min(math.ceil(0.52 * parts * math.sqrt(reached / tol)), parts)
+        if fine.value.size * (more / parts) ** 3 <= policy_iteration.MAX_CELLS[2]:
+            parts = more
+        elif not (ends := ends[1:]):
+            return reached
