@@ -18,8 +18,12 @@ from timing import best_time, report
 from optimal_strategies import navigation
 
 D = (0.5, 1.0)
-CASES = [("steering", np.inf, 1e-3), ("with resets", 1.0, 1e-3)]
-SIZES = [48, 64, 80, 96, 128, 160, 176, 192, 256, 384]
+CASES = [
+    ("steering", np.inf, 1e-3),
+    ("steering", np.inf, 1e-4),
+    ("with resets", 1.0, 1e-3),
+]
+SIZES = [48, 64, 80, 96, 104, 112, 128, 160, 192, 224, 256, 288, 320, 384]
 X = np.random.default_rng(0).uniform(0, 2 * np.pi, (2, 2000))
 
 

@@ -11,6 +11,7 @@ from scipy import integrate, linalg, special
 from optimal_strategies import navigation
 from optimal_strategies.navigation import Diffusion, solve_hjb, solve_resetting
 from optimal_strategies.navigation._bellman import maximise, multigrid, refinement
+from optimal_strategies.navigation.diffusion import Sampler
 
 CIRCLE = (-np.pi, np.pi)
 STEERING = Diffusion(
@@ -433,6 +434,24 @@ def test_a_reset_that_goes_half_way():
 
 
 @pytest.mark.compiled
+@pytest.mark.parametrize("dimension", [1, 2])
+def test_a_price_that_slopes_at_a_wall_leaves_a_thin_layer_there(dimension):
+    """The wall pushes towards a lower price, so it pays to wait beside it."""
+    D, slope, k = 0.1, 0.4, 2.0
+    process = Diffusion(
+        domain=[(-3, 3), (0, 1)] if dimension == 2 else (-3, 3),
+        D=D,
+        reward=lambda x: -k * (x[0] if dimension == 2 else x) ** 2,
+        cost=lambda x: 0.3 + slope * abs(x[0] if dimension == 2 else x),
+    )
+    plan = solve_hjb(process)
+    # In the layer D J'' = gain + 9 k, and J' falls from `slope` to zero.
+    height = D * slope**2 / (2 * (plan.gain + 9 * k))
+    found = plan.value([3.0, 0.5] if dimension == 2 else 3.0)
+    assert abs(found - (height - 0.3 - 3 * slope)) <= plan.error
+
+
+@pytest.mark.compiled
 def test_the_noise_may_be_the_control():
     """Be quiet where the reward is high: the density is proportional to 1/D."""
 
@@ -480,6 +499,19 @@ def test_a_function_that_means_something_else_on_arrays_is_called_on_states():
     plan = solve_hjb(process, tol=0.01)
     mean = integrate.quad(lambda x: x * x, -1, 1)[0]
     assert abs(plan.gain - mean) <= plan.gain_error
+
+
+def test_a_function_that_branches_on_the_time_is_still_called_on_arrays():
+    shapes = []
+
+    def reward(x, t):
+        shapes.append(np.shape(x))
+        return np.sin(x) if t < 1 else np.cos(x)
+
+    sampler, x = Sampler(Diffusion(domain=(0, 1), reward=reward), 2.0), np.zeros(7)
+    assert sampler("reward", x, 1.5).tolist() == [1] * 7
+    assert shapes[-1] == (7,)
+    assert sampler("reward", x[:2], np.array([0.5, 1.5])).tolist() == [0, 1]
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -283,7 +283,7 @@ class Sampler:
     def __init__(self, process: Diffusion, t_f: float) -> None:
         self.process = process
         self.arguments = {n: arguments(process, n) for n in (*LOWEST, "x_reset")}
-        self.on_arrays: dict[str, bool] = {}
+        self.on_arrays: dict[tuple[str, bool], bool] = {}
         rng = np.random.default_rng(0)
         ends = np.reshape(process.domain, (-1, 2))
         x = rng.uniform(ends[:, :1], ends[:, 1:], (len(ends), self.TRIALS))
@@ -301,18 +301,27 @@ class Sampler:
         controls: Mapping[str, Any] | None = None,
     ) -> Array:
         if callable(getattr(self.process, name)):
-            if name not in self.on_arrays:
-                slow = sample(self.process, name, *self._trial)
-                fast = self._at_once(name, *self._trial)
-                scale = 1e-12 * np.abs(slow[np.isfinite(slow)]).max(initial=0.0)
-                self.on_arrays[name] = fast is not None and np.allclose(
-                    fast, slow, rtol=1e-12, atol=min(scale, 1e-12)
-                )
-            if self.on_arrays[name]:
+            # A function may take an array of states but only one time, as with `if t`.
+            key = name, "t" in self.arguments[name] and np.ndim(t) == 0
+            if key not in self.on_arrays:
+                self.on_arrays[key] = self._agrees(*key)
+            if self.on_arrays[key]:
                 values = self._at_once(name, x, t, controls or {})
                 if values is not None:
                     return values
         return sample(self.process, name, x, t, controls)
+
+    def _agrees(self, name: str, one_time: bool) -> bool:
+        """Whether calls on arrays give what calls on states do."""
+        x, times, controls = self._trial
+        for part in np.split(np.arange(self.TRIALS), 20 if one_time else 1):
+            t = float(times[part[0]]) if one_time else times[part]
+            given = x[..., part], t, {n: u[part] for n, u in controls.items()}
+            slow, fast = sample(self.process, name, *given), self._at_once(name, *given)
+            scale = 1e-12 * np.abs(slow[np.isfinite(slow)]).max(initial=0.0)
+            if fast is None or not np.allclose(fast, slow, 1e-12, min(scale, 1e-12)):
+                return False
+        return True
 
     def _at_once(
         self, name: str, x: Array, t: Array | float, controls: Mapping[str, Any]
@@ -321,7 +330,9 @@ class Sampler:
         given, count = {"t": t, **controls}, x.shape[-1]
         paired = self.process.dimension == 2 and name in PER_COORDINATE
         # Each argument is a copy, which the function is free to change.
-        keywords = {n: np.full(count, given[n]) for n in self.arguments[name]}
+        keywords: Any = {n: np.full(count, given[n]) for n in self.arguments[name]}
+        if "t" in keywords and np.ndim(t) == 0:
+            keywords["t"] = t
         values = np.empty(x.shape if paired else count)
         try:
             with np.errstate(all="ignore"):

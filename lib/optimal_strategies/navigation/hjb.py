@@ -16,7 +16,7 @@ def solve_hjb(process: Diffusion, t_f: float = math.inf, tol: float = 1e-3) -> H
     min(discount J - ∂J/∂t - max H, J - J(x_reset) + cost) = 0, where the maximum is
     over the controls (chapter 26). The diffusion becomes a Markov chain on a grid,
     which policy iteration solves. The grid gets more nodes where the value bends, and
-    is then halved until the value stops changing.
+    is then refined until the value stops changing.
 
     A function is known only where it is called. In one dimension the terms are scanned
     as in `solve_resetting`. In two, the scan finds any feature wider than 1/200 of the
@@ -35,8 +35,11 @@ def solve_hjb(process: Diffusion, t_f: float = math.inf, tol: float = 1e-3) -> H
     tol : float
         The error allowed in the value, as a fraction of its largest size; 1e-9 to 0.1.
         It holds at every `x` and at every time up to the plan's `t_max`, as far as
-        comparing successive grids can tell. The controls follow from the slope of the
-        value, so they can be off by the order of the square root of `tol`.
+        comparing successive grids can tell. In two dimensions `t_max` falls short of
+        `t_f` by up to 5% if the final reward has a jump or kink, and by up to 10% if
+        no grid allowed resolves the birth of a reset region. The controls follow from
+        the slope of the value, so they can be off by the order of the square root of
+        `tol`.
 
     Returns
     -------
@@ -47,9 +50,10 @@ def solve_hjb(process: Diffusion, t_f: float = math.inf, tol: float = 1e-3) -> H
     Raises
     ------
     ConvergenceError
-        If `tol` needs more than 300,000 nodes in one dimension, 600,000 in two, or
-        1.2e7 nodes times steps. In two dimensions, expect to reach 1e-5 with an
-        infinite horizon and 1e-3 with a finite one, or 5e-3 if that also has resets.
+        If `tol` needs more than 300,000 nodes in one dimension or 800,000 in two, or
+        more nodes times steps than 1.2e7 and 2.4e7. In two dimensions, expect to reach
+        1e-5 with an infinite horizon and 1e-3 with a finite one, or 1e-2 if the price
+        of a reset jumps in time or a steered state is paid at a jump in `final_reward`.
         With no discount, it may be raised if the state all but never passes between
         two equally good places.
 

@@ -57,7 +57,7 @@ class HJBPlan(Brief):
         The horizon.
     t_max : float
         The latest time at which the tolerance is met; later ones are refused. It is
-        `t_f` unless the final reward is too sharp for the grid.
+        `t_f` unless the value near the end is too sharp for the grid.
     error : float
         A cautious estimate of the largest error in the value up to `t_max`, from the
         change at the last refinement of the grid.

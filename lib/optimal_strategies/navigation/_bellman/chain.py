@@ -9,6 +9,7 @@ a deferred correction, which leaves the chain a chain, and policy iteration conv
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from typing import Any
@@ -189,7 +190,7 @@ class Chain:
     def set_time(self, t: float) -> None:
         """Sample whatever the controls do not change."""
         self.t = t
-        if self.rough is not None and not self.changing:
+        if not ((first := self.rough is None) or self.changing):
             return
         generic = np.array([*generic_controls(self.process).values()])
         values = {name: self._sample(name, self.x, generic) for name in CONTROLLED}
@@ -201,7 +202,7 @@ class Chain:
         self.offsets: dict[str, Array] = {}
         self._average_cells()
         if can_reset(self.process):
-            self._aim_resets()
+            self._price_resets(first)
 
     def _beside_jumps(self, rows: list[Array]) -> Index:
         """The ends of each link whose slope is well outside its neighbours' range."""
@@ -236,33 +237,42 @@ class Chain:
 
     def _either_side(self, name: str) -> Array:
         """A term just off each node, in the direction of each corner of its cell."""
-        if not callable(getattr(self.process, name)):
-            return self._sample(name, self.x, self.u)
+        places = self._nudged if callable(getattr(self.process, name)) else [self.x]
+        return np.array([self._sample(name, x, self.u)[0] for x in places])
+
+    @functools.cached_property
+    def _nudged(self) -> list[Array]:
         nudge = 8 * np.array([[precision(x)] for x in self.axes])
         rows = []
         for signs in itertools.product((0, 1), repeat=len(self.axes)):
             links = self.links[np.arange(len(signs)), signs]
             x = self.x + SIDES[list(signs)] * np.minimum(nudge, links)
-            rows.append(self._sample(name, into_domain(self.process, x), self.u)[0])
-        return np.array(rows)
+            rows.append(into_domain(self.process, x))
+        return rows
+
+    def _price_resets(self, first: bool) -> None:
+        if first or "t" in self.sampler.arguments["cost"]:
+            self.cost = self._either_side("cost").min(axis=0).clip(max=LIMIT)
+        if first or callable(self.process.x_reset):
+            self._aim_resets()
+        idle = ((self.corners == self.nodes) | (self.weights == 0)).all(axis=0)
+        self.moves = self.moves._replace(
+            corners=self.corners.astype(np.uint32),
+            weights=self.weights,
+            cost=np.where(idle | (self.cost == LIMIT), np.inf, self.cost),
+        )
 
     def _aim_resets(self) -> None:
-        """The price of a reset, and the corners and weights of the cell it lands in."""
-        self.cost = self._either_side("cost").min(axis=0).clip(max=LIMIT)
+        """The corners and weights of the cell in which each reset lands."""
         target = self._sample("x_reset", self.x, self.u)
-        target = np.where(self.cost < LIMIT, target, self.x)
+        if callable(self.process.x_reset):
+            target = np.where(self.cost < LIMIT, target, self.x)
         target = into_domain(self.process, target, "the values of x_reset")
         cell = [*corners(map(stencil, self.axes, target))]
         ends = np.array([self.place[k] for k, _ in cell])
         weights = np.array([weight for _, weight in cell])
         used = weights.any(axis=1)
         self.corners, self.weights = ends[used], weights[used]
-        idle = ((ends == self.nodes) | (weights == 0)).all(axis=0)
-        self.moves = self.moves._replace(
-            corners=self.corners.astype(np.uint32),
-            weights=self.weights,
-            cost=np.where(idle | (self.cost == LIMIT), np.inf, self.cost),
-        )
 
     def _landing(self, w: Array) -> Array:
         """How much higher `w` is where a reset lands."""

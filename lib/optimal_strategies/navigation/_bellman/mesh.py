@@ -49,7 +49,8 @@ class Mesh(NamedTuple):
     Each row of `spans` is a stretch (start, end) that time steps must not pass over,
     and each row of `leaps` a tiny one in which a term jumps. There is a `sampler`
     unless the process is uncontrolled, on a line, and reset to a fixed point. The
-    `pace` multiplies the number of time steps.
+    `pace` multiplies the number of time steps, and with less time left than `ending`
+    the value is not wanted.
     """
 
     axes: tuple[Array, ...]
@@ -59,6 +60,7 @@ class Mesh(NamedTuple):
     sampler: Sampler | None
     tol: float
     pace: float = 1.0
+    ending: float = 0.0
 
 
 def cut(knots: Array, parts: NDArray[Any]) -> Array:

@@ -267,6 +267,7 @@ def backwards(
     step, ending = 0.01 * brief / pace**2, 0.02 * brief
     if process.dimension == 2 and isinstance(grid, Chain):
         ending = 0.05 * t_f if grid.sharp else ending * callable(process.final_reward)
+    ending = max(ending, mesh.ending)
     first, shortest, longest = step, 1e-6 * step, t_f / (TIME_INTERVALS * pace)
     slope, last_step, hidden = np.zeros_like(J), math.inf, 0.0
     missed = np.zeros_like(J)
@@ -294,7 +295,7 @@ def backwards(
         miss = np.abs(new - guess)
         # In a plane a front always meets some node, whose kink is shared by two steps.
         deviation = float((miss if len(grid.axes) == 1 else (miss + missed) / 2).max())
-        curvature = deviation / curvature_allowed
+        curvature = deviation / curvature_allowed / (4 if reached < mesh.ending else 1)
         if curvature > 1.5 and step > max(shortest, 1e-12 * reached) and not leaping:
             step /= 2
             continue

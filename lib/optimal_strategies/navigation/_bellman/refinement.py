@@ -70,11 +70,12 @@ def _sag(found: Solution, axis: int, periodic: bool) -> Array:
 def _line_walls(process: Diffusion, t_f: float, mesh: Mesh, found: Solution) -> Mesh:
     """Grade the mesh towards each wall, down to the thickness D/|drift| of its layer.
 
-    Grids that all step over the layer agree with each other, and are all wrong.
+    There is a layer too where a reset from the wall would leave the value sloping.
+    Grids that all step over a layer agree with each other, and are all wrong.
     """
-    assert mesh.sampler is not None
     axes, x = list(mesh.axes), np.array(np.meshgrid(*mesh.axes, indexing="ij"))
     rows = np.unique(np.linspace(0, len(found.tau) - 1, 8).astype(int))
+    slack = mesh.tol if mesh.sampler else mesh.tol / 30
     for k, end in itertools.product(range(len(axes)), (0, -1)):
         if np.ravel(process.periodic)[k]:
             continue
@@ -82,6 +83,8 @@ def _line_walls(process: Diffusion, t_f: float, mesh: Mesh, found: Solution) -> 
         wall = x.take(end, k + 1).reshape(len(axes), -1)
         link, peclet = knots[beside] - knots[end], 0.0
         for row in rows:
+            if mesh.sampler is None:  # Scharfetter and Gummel's rates need no help.
+                break
             u = found.controls[:, row].take([beside], k + 1)
             controls = dict(zip(process.controls, map(np.ravel, u), strict=True))
             t = t_f - found.tau[row] if t_f < math.inf else 0.0
@@ -94,7 +97,11 @@ def _line_walls(process: Diffusion, t_f: float, mesh: Mesh, found: Solution) -> 
                 for name in ("D", "drift")
             )
             peclet = max(peclet, np.max(np.abs(drift * link) / (D + LIMIT**-3)))
-        thinnest = max(mesh.tol * np.ptp(knots) / 2, 1e4 * precision(knots))
+        if callable(process.cost) or callable(process.x_reset):
+            rise = found.value.take(beside, k + 1) - found.value.take(end, k + 1)
+            rise = np.max(rise * (found.margin.take(end, k + 1) == 0))
+            peclet = max(peclet, rise / (slack * found.size or 1.0))
+        thinnest = max(slack * np.ptp(knots) / 2, 1e4 * precision(knots))
         shrink = max(min(peclet / 4, abs(link) / thinnest), 1.0)
         depths = 3.0 ** -np.arange(1, math.ceil(math.log(shrink, 3)) + 1)
         axes[k] = np.union1d(axes[k], knots[end] + link * depths)
@@ -107,9 +114,10 @@ def _adapt(process: Diffusion, t_f: float, mesh: Mesh) -> tuple[Mesh, Solution |
     if found is not None:
         # The walls need a policy, and the time steps need the size of the value.
         mesh = _line_walls(process, t_f, mesh, found)
-        if t_f < math.inf or found.value[0].size < math.prod(map(len, mesh.axes)):
+        lined = found.value[0].size < math.prod(map(len, mesh.axes))
+        if lined or (mesh.sampler and t_f < math.inf):
             found = _solve(process, t_f, mesh, 1, found)
-    for _ in range(MAX_ADAPTATIONS):
+    for _ in range(MAX_ADAPTATIONS if mesh.sampler else 0):
         if found is None:
             break
         allowed = 6.5 * max(mesh.tol, 5e-4) * found.size
@@ -205,7 +213,7 @@ def _forecast(
     choices = itertools.product((4, 6, 8, 10, 12), (3, 4, 5, 6, 8, 10, 12, 16))
     for parts, steps in sorted(choices, key=lambda c: c[0] ** 3 * c[1]):
         change = in_space + in_time * (parts / steps) ** 2
-        error = 1.7 * change[kept].max() / parts**2 + 4 * fine.hidden / steps**2
+        error = 1.7 * change[kept].max() / parts**2 + 5 * fine.hidden / steps**2
         cells = fine.value.size * (parts / 2) ** 2 * (steps / 2) ** growth
         if cells <= policy_iteration.MAX_CELLS[2]:
             found.append((error / (fine.size or 1.0), parts, steps / parts, change))
@@ -267,15 +275,19 @@ def _validated(process: Diffusion, t_f: float, tol: float) -> tuple[float, float
 def refine(process: Diffusion, t_f: float, tol: float) -> Answer:
     """Refine the grid, and the time step, until the error is below `tol`."""
     t_f, tol = _validated(process, t_f, tol)
-    mesh = resolving_mesh(process, t_f, tol)
-    if mesh.sampler is None:
-        first = _solve(process, t_f, mesh, 1, None)
-    else:
-        mesh, first = _adapt(process, t_f, mesh)
+    plain = resolving_mesh(process, t_f, tol)
+    mesh, first = _adapt(process, t_f, plain)
     if first is None:
         found: Answer | float = math.inf
     elif process.dimension == 2 and t_f < math.inf:
         found = _aim(process, t_f, mesh, first)
+        if not isinstance(found, Answer):
+            # Nodes and steps that served only the last stretch are better spent.
+            mesh, other = _adapt(
+                process, t_f, plain._replace(ending=LAST_STRETCH * t_f)
+            )
+            if other and other.value.size < 0.6 * first.value.size:
+                found = _aim(process, t_f, mesh, other)
     else:
         found = _halve(process, t_f, mesh, first)
     if isinstance(found, Answer):
@@ -338,21 +350,26 @@ def _halve(
 
 
 def _aim(
-    process: Diffusion, t_f: float, mesh: Mesh, first: Solution, recut: bool = True
+    process: Diffusion,
+    t_f: float,
+    mesh: Mesh,
+    first: Solution,
+    recut: bool = True,
 ) -> Answer | float:
     """As `_halve`, for a finite horizon in a plane, where a halving costs eightfold.
 
     So two small grids foretell the one that will do, and that is checked against one
-    half as fine.
+    half as fine. If none that fits will do, the last stretch ceases to count.
     """
     tol, pilot = mesh.tol, _solve(process, t_f, mesh, 2, first)
     if pilot is None:
         return math.inf
-    ends = [pilot.ending, LAST_STRETCH * t_f]
+    ends: tuple[float, ...] = (pilot.ending, LAST_STRETCH * t_f)
     while (plan := _forecast(process, t_f, mesh, first, pilot, ends[0]))[0] > 2 * tol:
         if not (ends := ends[1:]):
             return plan[0]
-    reached, parts, pace, change = plan
+    _, parts, pace, change = plan
+    reached = float(change[pilot.tau >= ends[0]].max()) / (pilot.size or 1.0)
     mesh, history = mesh._replace(pace=pace), {2: (pilot.tau, change)}
     grids = {2: pilot} if pace == 1 else {}
     while True:
@@ -369,9 +386,10 @@ def _aim(
         if error <= tol * fine.size:
             # Near a sharp final reward the error may fall only as the spacing does.
             errors = np.where(fine.tau < ends[0], 1.5 * changes + fine.hidden, error)
+            errors[fine.tau < mesh.ending] = math.inf
             return _finite_answer(fine, t_f, errors, tol)
         reached = error / fine.size
-        finer = _cut_kinks(process, mesh, fine) if recut else None
+        finer = recut and _cut_kinks(process, mesh, fine._replace(ending=ends[0]))
         if finer and (start := _solve(process, t_f, finer, 1, fine)):
             return _aim(process, t_f, finer, start, recut=False)
         more = 2 * min(math.ceil(0.52 * parts * math.sqrt(reached / tol)), parts)

@@ -1,7 +1,6 @@
 """Ask a reader's function what to do, at many states at once."""
 
 import inspect
-import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -9,8 +8,8 @@ import numpy as np
 
 from ... import _validate
 from ..._validate import Array
-from ..diffusion import Diffusion, can_reset, sample, takes_time
-from ..grid_policy import GridPolicy, interpolate, locate
+from ..diffusion import Diffusion, can_reset, takes_time
+from ..grid_policy import GridPolicy
 
 _TRIALS = 200
 _TRIALS_OF_TIME = 20_000
@@ -71,8 +70,6 @@ class Decisions:
         rows = self._one_by_one(x, t) if rows is None else rows
         if not np.isin(rows[0], (0, 1)).all():
             raise ValueError("policy must say whether to reset with True or False")
-        if isinstance(self.policy, GridPolicy) and callable(self.process.cost):
-            rows[0, self._overpriced(self.policy, x, t, rows[0] > 0)] = 0
         for row, (name, (low, high)) in zip(
             rows[1:], self.process.controls.items(), strict=True
         ):
@@ -80,40 +77,6 @@ class Decisions:
             _validate.array(f"{name} of policy", row, low - slack, high + slack)
             row.clip(low, high, out=row)
         return rows
-
-    def _overpriced(self, plan: GridPolicy, x: Array, t: Array, resets: Any) -> Any:
-        """Which `resets` cost more than the plan allowed for at the nodes around them.
-
-        Between nodes its region can spill over a jump in the price, and a walker would
-        then pay the higher price every time, since it resets on the very edge.
-        """
-
-        def state(points: Array) -> Array:
-            return points if len(points) == 2 else points[0]
-
-        edge = np.flatnonzero(resets)
-        edge = edge[
-            interpolate(plan.resets, locate(plan, state(x[:, edge]), t[edge]))
-            < 1 - 1e-12
-        ]
-        if not len(edge):
-            return edge
-        x, t = x[:, edge], t[edge]
-        low, high = np.reshape(self.process.domain, (-1, 2)).T[..., None]
-
-        def price(points: Array) -> Array:
-            return sample(self.process, "cost", state(points.clip(low, high)), t)
-
-        times, *places = (pair for *pair, _ in locate(plan, state(x), t))
-        allowed = np.zeros(len(edge))
-        for corner in itertools.product(*places):
-            nodes = np.array([a[k] for a, k in zip(plan.axes, corner, strict=True)])
-            planned = plan.resets[times[0], *corner] | plan.resets[times[1], *corner]
-            # A node that lies on a jump has the lower of the two prices.
-            sides = (price(nodes + side * (high - low)) for side in (-1e-9, 1e-9))
-            allowed = np.maximum(allowed, np.where(planned, np.minimum(*sides), 0.0))
-        paid = price(x)
-        return edge[np.isinf(paid) | (paid > 1.01 * allowed)]
 
     def _ask(self, x: Any, t: Any) -> list[Any]:
         if self.by_keyword:
