@@ -1,6 +1,7 @@
 """Compile kernels with numba, with a disk cache that no edit can make stale."""
 
 import functools
+import gc
 import hashlib
 import os
 import sys
@@ -93,16 +94,20 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
             config.CACHE_DIR = previous
 
 
+def _is_ours(compilation: Any) -> bool:
+    module = compilation.data["dispatcher"].py_func.__module__ or ""
+    return module.startswith(f"{__package__}.")
+
+
 class _Notice(event.Listener):
     """Explains the first wait for numba. A kernel read from the cache is no event."""
 
     shown = False
 
     def on_start(self, started: Any) -> None:
-        module = started.data["dispatcher"].py_func.__module__ or ""
         # TQDM_DISABLE, which the book's builds set, turns off all signs of progress.
         quiet = self.shown or os.environ.get("TQDM_DISABLE")
-        if module.startswith(f"{__package__}.") and not quiet:
+        if _is_ours(started) and not quiet:
             self.shown = True
             print("Compiling the solvers; later runs will reuse them.", file=sys.stderr)
 
@@ -110,4 +115,21 @@ class _Notice(event.Listener):
         pass
 
 
+class _HoldCollector(event.Listener):
+    """Holds off the garbage collector, which takes a tenth of a compilation's time."""
+
+    outermost: Any = None
+
+    def on_start(self, started: Any) -> None:
+        if _is_ours(started) and gc.isenabled():
+            self.outermost = started.data
+            gc.disable()
+
+    def on_end(self, ended: Any) -> None:
+        if ended.data is self.outermost:
+            self.outermost = None
+            gc.enable()
+
+
 event.register("numba:compile", _Notice())
+event.register("numba:compile", _HoldCollector())
