@@ -93,10 +93,10 @@ def _state_error(problem: Problem, path: Path, change: Array) -> float:
     sizes = np.abs(path.states[:, :-2].T, order="C")
     start, sizes = sizes[:, 0], sizes.max(axis=1)
     floor = 1e-6 * sizes.max() + 1e-300
-    grown = (start > 0) & (sizes > 1e6 * start)
+    grown = (start > 0) & (1e-6 * sizes > start)
     errors = change / np.where(grown, sizes, sizes + floor)
     if problem._has_cost():
-        errors *= grown & (10 * start < floor) & (sizes > floor)
+        errors *= grown & (start < floor / 10) & (sizes > floor)
     return float(errors.max(initial=0.0))
 
 
