@@ -271,11 +271,13 @@ FAMILIES = {
     gradient_at_rest: 6,
     gradient_of_forcing: 6,
 }
+# A first grid that only just fails, and a window whose price averages zero in a cell.
+HARD = [(default_grid, 50177), (brief_window, 50098)]
 
 
 @pytest.mark.parametrize(
     "family, seed",
-    [(f, seed) for f, count in FAMILIES.items() for seed in range(count)],
+    [(f, seed) for f, count in FAMILIES.items() for seed in range(count)] + HARD,
 )
 def test_the_answer_is_right(family, seed):
     calculate, right, error = family(np.random.default_rng(seed))

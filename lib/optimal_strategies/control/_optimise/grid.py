@@ -40,8 +40,8 @@ def _unseen_gains(feasible: FeasibleSet, vector: Array, gradient: Array) -> Arra
     """What each cell could gain if the switching function changes sign inside it.
 
     Only its mean is known, and it is taken to stray from that at the steeper of the
-    slopes to the neighbouring cells. That matters where `vector` lies on a bound, and
-    in the cell where a budget runs out.
+    slopes to the neighbouring cells. That matters where `vector` lies on a bound, in
+    the next cell, and in the cell where a budget runs out.
     """
     vertex, prices = feasible.vertex(gradient, vector)
     switching = (gradient / feasible.weight - prices).reshape(feasible.shape)
@@ -51,8 +51,10 @@ def _unseen_gains(feasible: FeasibleSet, vector: Array, gradient: Array) -> Arra
     beyond = np.maximum(h * np.maximum(slopes[1:], slopes[:-1]) - abs(switching), 0.0)
     low, high = feasible.box(vector)
     last = (low < vertex) & (vertex < high)
-    reach = (high - low) * ((vector == low) | (vector == high) | last)
-    return (h * beyond * reach.reshape(feasible.shape)).sum(axis=1)
+    bound = ((vector == low) | (vector == high)).reshape(feasible.shape)
+    bound = np.pad(bound, [(1, 1), (0, 0)])
+    near = bound[:-2] | bound[1:-1] | bound[2:] | last.reshape(feasible.shape)
+    return (h * beyond * near * (high - low).reshape(feasible.shape)).sum(axis=1)
 
 
 def _possible_gains(solved: Solved, scale: float) -> tuple[Any, float, float]:
@@ -135,7 +137,8 @@ def refine(
         # most of it, and won little, shows that, but excuses no control on a bound.
         if within_reach and share > 0.5 and gained <= 0.2 * allowed:
             error = min(error, gained / 2 + off_bounds)
-        if fallen + error <= 0.97 * allowed:
+        # A minimiser that is constant on each part misses 1/PARTS² of a smooth gain.
+        if fallen + error / (1 - PARTS**-2) <= 0.97 * allowed:
             return first
         # Go on while it is still open whether the first grid would do.
         if error <= (0.3 if fallen > allowed else 0.03) * allowed:
