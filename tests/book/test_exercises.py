@@ -284,8 +284,8 @@ MISTAKES = {
         ("inwards + stays + outwards", "inwards + outwards"),
         ("walk[0] - x_c", "walk[0]"),
     ],
-    "28.2": [(" - chord / 3", ""), ("c[0] / c[1]", "c[1] / c[0]"), ("/ 3", "/ 2")],
-    "28.4": [(" * np.sin(a) / a * pause", " * pause"), ("g / D", "g * D")],
+    "28.2": [(" - chord / 3", ""), ("G[0] / G[1]", "G[1] / G[0]"), ("/ 3", "/ 2")],
+    "28.4": [(" * np.sin(theta_a) / theta_a * pause", " * pause"), ("g / D", "g * D")],
     "29.2": [
         ("length[1] * length[2]", "length[0] * length[1]"),
         ("[r[1], r[0], 1]", "[r[0], r[1], 1]"),
