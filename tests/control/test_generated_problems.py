@@ -271,8 +271,9 @@ FAMILIES = {
     gradient_at_rest: 6,
     gradient_of_forcing: 6,
 }
-# A first grid that only just fails, and a window whose price averages zero in a cell.
-HARD = [(default_grid, 50177), (brief_window, 50098)]
+# A first grid that only just fails, a window whose price averages zero in a cell, and
+# one in which rounding keeps an option just off its bound.
+HARD = [(default_grid, 50177), (brief_window, 50098), (brief_window, 60671)]
 
 
 @pytest.mark.parametrize(

@@ -151,6 +151,12 @@ class FeasibleSet:
             np.where(high < REMOTE, high, np.minimum(high, around + reach)),
         )
 
+    def on_bound(self, vector: Array) -> Any:
+        """Which entries lie on a bound; a projection leaves a group's just beside it."""
+        room = np.minimum(vector - self.low, self.high - vector)
+        grouped = self.group < len(self.totals)
+        return room <= 1e-14 * grouped * np.abs(vector[grouped]).max(initial=0.0)
+
     def vertex(self, gradient: Array, around: Array) -> tuple[Array, Array]:
         """The Frank–Wolfe vertex, which minimises gradient · x within `box`, and the
         Lagrange multiplier of each entry's group (0 if it has none)."""

@@ -51,8 +51,7 @@ def _unseen_gains(feasible: FeasibleSet, vector: Array, gradient: Array) -> Arra
     beyond = np.maximum(h * np.maximum(slopes[1:], slopes[:-1]) - abs(switching), 0.0)
     low, high = feasible.box(vector)
     last = (low < vertex) & (vertex < high)
-    bound = ((vector == low) | (vector == high)).reshape(feasible.shape)
-    bound = np.pad(bound, [(1, 1), (0, 0)])
+    bound = np.pad(feasible.on_bound(vector).reshape(feasible.shape), [(1, 1), (0, 0)])
     near = bound[:-2] | bound[1:-1] | bound[2:] | last.reshape(feasible.shape)
     return (h * beyond * near * (high - low).reshape(feasible.shape)).sum(axis=1)
 
@@ -95,7 +94,7 @@ def _possible_gains(solved: Solved, scale: float) -> tuple[Any, float, float]:
 
     slopes = H.gradient.reshape(feasible.shape)
     linear = slopes * areas / feasible.durations[:, None]
-    bound = ((vector == feasible.low) | (vector == feasible.high)).reshape(areas.shape)
+    bound = feasible.on_bound(vector).reshape(areas.shape)
     off_bounds = ((prices * areas - linear) * bound).sum(axis=1).clip(0, gains).sum()
     # To first order, what is left of the gain if the move is averaged over each part.
     firsts = np.flatnonzero(np.diff(np.sort(parts).searchsorted(middles), prepend=-1))

@@ -121,7 +121,7 @@ class Multistart(Optimiser):
             feasible = self.feasible
             # A control that the gradient presses against its bound is on no saddle.
             move = shaken(feasible, vector) - vector
-            pressed = (vector == feasible.low) | (vector == feasible.high)
+            pressed = feasible.on_bound(vector)
             reduced = gradient - feasible.vertex(gradient, vector)[1] * feasible.weight
             pressed &= np.abs(reduced * move) > 1e-9 * self.size(run) / len(vector)
             beside = feasible.project(

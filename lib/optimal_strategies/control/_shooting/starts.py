@@ -107,6 +107,17 @@ def _to_scale(programme: Transcription, rest: Array) -> Array:
     return enough
 
 
+def _defined(programme: Transcription, rest: Array) -> Array:
+    """`rest`, with its controls shrunk until every interval can be integrated."""
+    stages, calm = programme.stages, rest.copy()
+    calm[:, stages.n :] = np.clip(0.0, stages.low, stages.high)[stages.n :]
+    for share in 0.2 ** np.arange(8):
+        nodes = rest if share == 1 else calm + share * (rest - calm)
+        if np.isfinite(programme.shot(nodes).ends).all():
+            return nodes
+    return rest
+
+
 def start_from(
     programme: Transcription,
     schedule: Schedule,
@@ -121,7 +132,7 @@ def start_from(
     sizes = 30 * np.maximum(np.abs(nodes[0]), 1e-3)
     given, programme = programme, stable(programme, nodes, sizes) or programme
     if gap == COLD_GAP:
-        nodes = _to_scale(programme, nodes)
+        nodes = _defined(programme, _to_scale(programme, nodes))
     if states is None:
         path, tame = _followed(programme, nodes)
     else:

@@ -187,7 +187,9 @@ class Verification:
             if self.nodes is method.nodes and self._too_cautious(finer, excess):
                 return None
             return found
-        if agrees and not broken[finer.row_firsts[-2] :].any():
+        # More samples help only if the fault is not that the path has left the nodes.
+        own = finer.excess(finer.shot(self.nodes))[broken] > excess[broken] / 2
+        if agrees and own.any() and not broken[finer.row_firsts[-2] :].any():
             near = ~(excess < -3 * excess[broken].max())[: finer.row_firsts[-2]]
             near &= np.isin(finer.kind[: len(near)], finer.kind[broken])
             cells = np.flatnonzero(near) // len(stages.path.value)
