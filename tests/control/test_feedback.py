@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
+from scipy.linalg import solve_continuous_are
 
 from optimal_strategies import control
 from optimal_strategies.control import Bounded, Problem, Schedule, Simplex
@@ -229,6 +230,18 @@ def test_neighbouring_gains_are_those_of_the_riccati_equation(seed):
     x = -2 * problem.x0[::-1]
     run = control.evaluate(problem.replace(x0=x), policy)
     assert run.cost == pytest.approx(x @ P(0) @ x / 2, rel=1e-3)
+
+
+@compiled
+def test_gains_are_right_where_a_long_schedule_rests_on_long_intervals():
+    A, B = np.array([[0.5, 3], [-3, 0.5]]), np.array([0.0, 1.0])
+    problem = Problem(
+        lambda x, u: A @ x + B * u, None, [1.0, 0.0], 300.0, FREE,
+        lambda x, u: x @ x + u**2,
+    )  # fmt: skip
+    right = -B @ solve_continuous_are(A, B[:, None], np.eye(2), np.eye(1))
+    gains = control.solve(problem).feedback().gain([0.0, 40.0, 150.0, 280.0])
+    assert np.abs(gains - right).max() < 0.01 * np.abs(right).max()
 
 
 PENDULUM = Problem(

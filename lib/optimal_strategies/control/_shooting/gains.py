@@ -5,19 +5,17 @@ from typing import Any
 import numpy as np
 
 from ..._validate import Array
-from ...errors import SolverError
-from .._ode.timeline import subdivide
+from ...errors import ConvergenceError, SolverError
 from ..constraints import Parameter
 from .descent import MAX_WIDTH, Descent
 from .failures import raise_if_failed
 from .interior_point import InteriorPoint
+from .mesh import MAX_CELLS, MAX_STORED
 from .riccati import gains
 from .starts import WARM_GAP, start_from
 
-# The grid is refined fourfold until that moves the gains by less than this share.
-SETTLED = 0.04
-# Intervals times the work on each, so that refining stays quick.
-MOST_WORK = 300_000
+# An interval is cut in four until that moves its gains by less than this share.
+SETTLED = 0.1
 REPLAN = "; feedback(replan=True) solves the problem again from each state instead"
 
 
@@ -62,12 +60,49 @@ def _gains(method: InteriorPoint) -> Array:
     return K[:, :, :n]
 
 
-def neighbouring_gains(solution: Any) -> tuple[Array, Array]:
-    """The edges of a fine grid, and the gain of each entry of the free controls on it.
+def _on_a_boundary_arc(method: InteriorPoint) -> Any:
+    """Whether each interval touches the limit of an inequality along the path."""
+    programme, count = method.programme, len(method.nodes)
+    near = programme.excess(method.shot) > -1e-3 * method.row_scales
+    owners = np.arange(count).repeat(np.diff(programme.row_firsts))
+    return np.bincount(owners, near & ~programme.equal, count)[:-1] > 0
 
-    The gain for a control that is held for a time h is off by O(h) from that of a
-    continuous one, so the problem is solved again on ever finer grids.
+
+def _settled_gains(descent: Descent, method: InteriorPoint) -> tuple[Array, Array]:
+    """The edges of a fine grid, and the gains on it.
+
+    The gain K(h) for a control that is held for a time h is off by O(h) from that of a
+    continuous one. So intervals are cut in four until K(h/4) is near K(h), and
+    Richardson's extrapolation then adds [K(h/4) − K(h)] / 3.
     """
+    times, K, n = method.programme.times, _gains(method), method.stages.n
+    corrections, unsettled = 0 * K, np.ones(len(K), bool)
+    most = min(MAX_STORED // len(method.stages.low) ** 2, MAX_CELLS)
+    # Beside an end constraint or a junction, the gain has no limit to settle on.
+    while (lengths := np.diff(times))[unsettled].sum() > 0.01 * times[-1]:
+        parts = np.where(unsettled & (lengths > 1e-10 * times[-1]), 4, 1)
+        if parts.sum() > most:
+            raise ConvergenceError(
+                f"the gains do not settle on {most:,} intervals{REPLAN}"
+            )
+        ends = np.append(0, parts.cumsum())
+        times = np.interp(np.arange(ends[-1] + 1), ends, times)
+        method = descent.regrid(method, times, descent.tol)
+        raise_if_failed(method, descent.history)
+        coarse, K = K, _gains(method)
+        fine = np.add.reduceat(K, ends[:-1]) / parts[:, None, None]
+        sizes = method.scales.nodes[: K.shape[2]] / method.scales.nodes[n:, None]
+        changes, norms = (abs(a * sizes).max((1, 2)) for a in (fine - coarse, fine))
+        settled = changes <= SETTLED * norms + 1e-3
+        new = settled & (parts > 1)
+        corrections[new] = (fine - coarse)[new] / 3
+        corrections = corrections.repeat(parts, axis=0)
+        unsettled = (~settled & (parts > 1)).repeat(parts) & ~_on_a_boundary_arc(method)
+    return times, K + corrections
+
+
+def neighbouring_gains(solution: Any) -> tuple[Array, Array]:
+    """The edges of a fine grid, and the gain of each entry of the controls on it."""
     problem, schedule = solution._posed, solution.schedule
     if (
         len(problem._start) + sum(schedule[k][0].size for k in problem.controls)
@@ -87,24 +122,7 @@ def neighbouring_gains(solution: Any) -> tuple[Array, Array]:
         start_from(descent.on_grid(times), schedule, WARM_GAP, states), descent.tol
     )
     raise_if_failed(method, descent.history)
-    K = _gains(method)
-    work = len(stages.low) ** 2 + 60 * len(stages.path.value)
-    while 4 * len(times) * work <= MOST_WORK:
-        sizes = (
-            method.scales.nodes[: K.shape[2]] / method.scales.nodes[stages.n :, None]
-        )
-        coarse, lengths = K * sizes, np.diff(times)
-        times = np.unique(subdivide(times[:-1], times[1:], 4))
-        times = times[np.append(True, np.diff(times) > 1e-12 * times[-1])]
-        method = descent.regrid(method, times, descent.tol)
-        raise_if_failed(method, descent.history)
-        K = _gains(method)
-        fine = (K * sizes).reshape(-1, 4, *K.shape[1:]).mean(axis=1)
-        changes, norms = (np.abs(a).max(axis=(1, 2)) for a in (fine - coarse, fine))
-        # Near an end constraint or a junction the gain has no limit to settle on.
-        unsettled = changes > SETTLED * norms + 1e-3
-        if lengths[unsettled].sum() <= 0.1 * times[-1]:
-            break
+    times, K = _settled_gains(descent, method)
     layout = solution.problem.input_layout
     slots = [i for name in solution.problem.controls for i in layout.slots(name)]
     table = np.zeros((len(K), len(slots), K.shape[2]))

@@ -8,6 +8,8 @@ from .interior_point import Iterate
 from .transcription import Transcription
 
 MAX_CELLS = 200_000
+# Intervals times the square of the width of a node: about 500 MB of derivatives.
+MAX_STORED = 2 * 10**7
 # A probe moves each state by this share of its size, and must be followed to 10%.
 PROBE = 1e-3
 

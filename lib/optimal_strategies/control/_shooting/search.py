@@ -14,13 +14,12 @@ from .descent import Descent, Minimum
 from .failures import raise_if_failed, refuse_jumps
 from .feasibility import nearer_feasible
 from .interior_point import INFEASIBLE, UNBOUNDED, UNDEFINED, InteriorPoint, Iterate
+from .mesh import MAX_STORED
 from .stages import entries_read
 from .starts import COLD_GAP, WARM_GAP, at_rest, cold_schedules, start_from
 from .transcription import Transcription
 from .verification import Verification
 
-# Intervals times the square of the width of a node: about 500 MB of derivatives.
-MAX_STORED = 2 * 10**7
 # Starts are compared at this tolerance, on a grid of about this many intervals.
 ROUGH, COARSE = 1e-4, 25
 # So many starts must fail before a problem is given up.
