@@ -416,6 +416,30 @@ def test_a_narrow_obstacle_is_not_stepped_over():
 
 
 @compiled
+def test_a_limit_holds_on_a_state_whose_errors_the_cost_does_not_feel():
+    """A fishery with a floor on its stock. The value is IPOPT's, on 1,500 intervals."""
+    problem = Problem(
+        lambda x, u: 0.5 * x * (1 - x / 100) - u, None, 80.0, 40.0,
+        {"u": Bounded(0, 50)}, lambda x, u, t: -np.exp(-0.05 * t) * u,
+        constraints={"stock": Always(lambda x: x, low=10)},
+    )  # fmt: skip
+    best = solve(problem)
+    assert best.cost == pytest.approx(-251.7423, rel=1e-3)
+    assert best.resample(5001).states.min() >= 10 * (1 - 1e-6)
+
+
+@compiled
+def test_starts_that_leave_the_model_undefined_are_shrunk():
+    """Ramsey's growth, where most consumption ruins the capital. IPOPT's value."""
+    problem = Problem(
+        lambda k, u: k**0.3 - 0.05 * k - u, None, 1.0, 50.0, {"u": Bounded(1e-3, 10)},
+        lambda k, u, t: -np.exp(-0.03 * t) * np.log(u),
+        constraints={"bequest": AtEnd(lambda k: k, low=2)},
+    )  # fmt: skip
+    assert solve(problem).cost == pytest.approx(-3.99993, rel=1e-3)
+
+
+@compiled
 def test_a_jump_that_moves_with_the_horizon_is_refused():
     problem = soonest().replace(running_cost=lambda x, t: np.where(t > 1, 1.0, 0.0))
     with pytest.raises(control.SolverError, match="running_cost jumps"):

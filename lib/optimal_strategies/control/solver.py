@@ -121,9 +121,10 @@ def solve(
 
     The direct method is single shooting with projected L-BFGS (chapter 11). A problem
     with constraints, parameters or a free horizon goes to multiple shooting with an
-    interior-point method (chapter 24), as does one on which L-BFGS stalls; those take
-    200 states and controls together. The cost is checked by finer steps, and is no
-    higher than a warm start's. Constraints hold to 1e-6 of their scale at all times.
+    interior-point method (chapter 24). So does a very unstable linear-quadratic one,
+    and one on which L-BFGS stalls. That method takes 200 states and controls together.
+    The cost is checked by finer steps, and is no higher than a warm start's.
+    Constraints hold to 1e-6 of their scale at all times.
 
     Parameters
     ----------

@@ -20,7 +20,7 @@ def _parts(Q: Any, M: Any) -> dict[str, Any]:
 
 
 class HeavyBall(Committee):
-    """Each student has a velocity v = dw/dt, a running mean of N times its steps.
+    """Each student has a velocity m = dw/dt, a running mean of N times its steps.
 
     The mean is over the last N `momentum` examples. X, Y and Z are the overlaps of the
     velocities with the teachers, the students and each other.
@@ -43,11 +43,11 @@ class HeavyBall(Committee):
         """The rates of change of the overlaps.
 
         A velocity has a Gaussian field, like a unit whose head is zero. With F_kb the
-        mean step of student k along b, weight decay included, and τ the `momentum`,
+        mean step of student k along b, weight decay included, and α_m the `momentum`,
 
-            dQ/dt = Y + Yᵀ,    τ dX/dt = F_teachers - X,
-            dM/dt = X,         τ dY/dt = F_students - Y + τ Z,
-            τ dZ/dt = F_velocities + F_velocitiesᵀ - 2 Z + eta² E[δ δᵀ]/τ.
+            dQ/dt = Y + Yᵀ,    α_m dX/dt = F_teachers - X,
+            dM/dt = X,         α_m dY/dt = F_students - Y + α_m Z,
+            α_m dZ/dt = F_velocities + F_velocitiesᵀ - 2 Z + eta² E[δ δᵀ]/α_m.
         """
         K, C = self.K, overlap_matrix(*with_velocities(x), S)
         X, Y, Z = (np.atleast_2d(x[name]) for name in "XYZ")
@@ -85,7 +85,7 @@ class HeavyBall(Committee):
         momentum: Any,
         weight_decay: Any = 0.0,
     ) -> dict[str, Any]:
-        """v ← β v + (1 - β) N step, and then w ← w + v/N."""
+        """m ← β m + (1 - β) N step, and then w ← w + m/N."""
         plain = super().update(
             student[: self.K], teacher, eta, sigma, normal, N, weight_decay
         )

@@ -242,8 +242,8 @@ def committee(
     -----
     `momentum` is not the usual coefficient β, which is exp(-1/(N momentum)). A β that
     stays fixed as N grows, such as 0.9, only multiplies the rate of plain SGD by
-    1/(1 - β). Here the velocity is v ← β v + (1 - β) N s, where s is the step of plain
-    SGD with its weight decay, and then w ← w + v/N. The state gains the overlaps of the
+    1/(1 - β). Here the velocity is m ← β m + (1 - β) N s, where s is the step of plain
+    SGD with its weight decay, and then w ← w + m/N. The state gains the overlaps of the
     velocities with the teachers, ``["X"]``, with the students, ``["Y"]``, and with each
     other, ``["Z"]``. A row belongs to a velocity, and all three start at zero.
 
