@@ -152,7 +152,7 @@ class FeasibleSet:
         )
 
     def on_bound(self, vector: Array) -> Any:
-        """Which entries lie on a bound; a projection leaves a group's just beside it."""
+        """Which entries lie on a bound; projection leaves a group's just beside it."""
         room = np.minimum(vector - self.low, self.high - vector)
         grouped = self.group < len(self.totals)
         return room <= 1e-14 * grouped * np.abs(vector[grouped]).max(initial=0.0)
