@@ -217,6 +217,16 @@ class Scales:
         self._set_sizes(sizes, floors)
         return True
 
+    def allowed(self, programme: Transcription, nodes: Array, shot: Shot) -> Array:
+        """By how much a checked path may break each kind of row.
+
+        The `tolerances` may date from a wider path, so this measures the present one.
+        """
+        sizes = np.maximum(self._spread(nodes), self.nodes / 100)
+        found, offsets = np.zeros((3, len(self.rows))), self.stages.offsets
+        _row_scales(shot.rows, programme.kind, programme.equal, offsets, sizes, found)
+        return np.maximum(10 * found[1], 2 * self.tolerances)
+
     def accuracy(self, cost: float) -> float:
         """What an error in this `cost` is relative to."""
         return max(min(max(abs(cost), 1e-3 * self.cost), self.cost), self._zero)

@@ -182,7 +182,8 @@ class Verification:
             return found if agrees else None
         finer = self._finer(found)
         excess = finer.excess(finer.shot(nodes))
-        broken = ~(excess <= 20 * method.scales.tolerances[finer.kind])
+        leeway = method.scales.allowed(method.programme, method.nodes, method.shot)
+        broken = ~(excess <= leeway[finer.kind])
         if agrees and not broken.any():
             if self.nodes is method.nodes and self._too_cautious(finer, excess):
                 return None
