@@ -110,3 +110,58 @@ def test_a_budget_is_spent_in_less_than_an_interval():
 def test_an_error_that_has_vanished_is_reported_as_rounding():
     problem = learning.committee(np.diag([0.2, 0.3]), 1e-3 * np.eye(2), horizon=1000)
     assert abs(control.evaluate(problem, tol=1e-8).cost) < 1e-14
+
+
+def least(drift, cost, x0, horizon, u, effort=1.0):
+    problem = Problem(
+        drift, cost, x0, horizon, {"u": u}, lambda x, u: effort * np.sum(u * u)
+    )
+    return control.solve(problem).cost
+
+
+def test_two_budgets_of_very_different_ranges_are_both_kept():
+    problem = Problem(
+        lambda x, u, v: [u - x[0], v - x[1]], lambda x: -x.sum(), [0.0, 0.0], 10,
+        {"u": Bounded(0, 1, mean=0.2), "v": Bounded(0, 50, mean=0.01)},
+    )  # fmt: skip
+    best = control.solve(problem)
+    assert best.cost == pytest.approx(np.expm1(-2) + 50 * np.expm1(-0.002), rel=1e-3)
+    assert best.schedule.durations @ best.schedule["v"] == pytest.approx(0.1)
+
+
+def test_an_unbounded_control_that_rests_on_the_first_grid_is_refined():
+    def drift(x, u, t):
+        return u * np.sin(20 * np.pi * t)
+
+    found = least(drift, lambda x: (x - 1) ** 2, 0.0, 10, Bounded())
+    assert found == pytest.approx(1 / 6, rel=1e-3)
+
+
+@pytest.mark.parametrize("u", [Bounded(0), Bounded(0, 100), Bounded()])
+def test_no_interval_is_left_in_a_dead_zone(u):
+    found = least(
+        lambda x, u: np.maximum(u - 2, 0), lambda x: 10 * (x - 3) ** 2, 0, 1, u
+    )
+    assert found == pytest.approx(250 / 11, rel=1e-5)
+
+
+@pytest.mark.parametrize("u", [Bounded(-1, 1), Bounded(-100, 100), Bounded()])
+def test_a_well_that_only_a_steady_push_reaches_is_found(u):
+    x = np.linspace(5, 7, 20001)
+    right = (x**2 / 10 - 10 * np.exp(-((x - 6) ** 2))).min()
+    found = least(lambda x, u: u, lambda x: -10 * np.exp(-((x - 6) ** 2)), 0, 10, u)
+    assert found == pytest.approx(right, rel=1e-5)
+
+
+@pytest.mark.parametrize("u", [Bounded(0, 2), Bounded(-100, 1000), Bounded()])
+def test_a_minimum_where_the_control_saturates_is_reached(u):
+    found = least(lambda x, u: np.clip(u, -1, 1), lambda x: (x - 3) ** 2, 0, 2, u, 0.01)
+    assert found == pytest.approx(1.02, rel=1e-5)
+
+
+def test_a_minimum_at_the_tip_of_a_norm_is_reached():
+    def distance(x):
+        return np.linalg.norm(x - [3, 4])
+
+    found = least(lambda x, u: u, distance, [0, 0], 20, Bounded([-1, -1], 1))
+    assert found == pytest.approx(1.25, rel=1e-5)

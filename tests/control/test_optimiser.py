@@ -48,6 +48,14 @@ def test_controls_that_enter_linearly_are_recognised(mixed):
     assert FeasibleSet(mixed, np.array([2.0])).linear.tolist() == [True] * 4 + [False]
 
 
+@pytest.mark.parametrize("count", [300, 3000])
+def test_a_far_point_is_projected_however_many_entries_must_pass_their_bounds(count):
+    problem = Problem(lambda x, u: u, lambda x: x, 0, 1, {"u": Bounded(0, 1, mean=0.1)})
+    feasible = FeasibleSet(problem, np.full(count, 1 / count))
+    nearest = feasible.project(1e6 * np.arange(count))
+    np.testing.assert_allclose(nearest, np.arange(count) >= 0.9 * count, atol=1e-6)
+
+
 @given(st.integers(0, 10**6), st.integers(6, 20))
 def test_a_far_point_is_projected_onto_every_total(mixed, seed, digits):
     rng = np.random.default_rng(seed)

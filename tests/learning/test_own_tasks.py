@@ -40,6 +40,8 @@ def test_many_classes_need_a_split():
     assert max(side(learning.tasks_from_arrays(task, task, positive=[20, 21]))) < -0.7
     with pytest.raises(ValueError, match="both sides"):
         learning.tasks_from_arrays(task, task, positive=["20"])
+    with pytest.raises(ValueError, match="positive lists 99, which labels no example"):
+        learning.tasks_from_arrays(task, task, positive=[20, 99])
 
 
 @pytest.mark.parametrize(("unit", "offset"), [(1e-40, 0), (1, 1e9), (1e12, 0)])

@@ -96,7 +96,7 @@ def reverse(graph: Graph, size: int, weights: int, slots: Sequence[int]) -> Grap
     wanted = [("argument", 0, i) for i in range(size)]
     wanted += [("argument", 1, int(slot)) for slot in slots]
     active = _depending_on(graph, set(wanted))
-    norms, linear = _norms(graph, active), _used_linearly(graph, active)
+    norms, linear = norms_in(graph, active), _used_linearly(graph, active)
 
     # `reached` is 1 where a node affects the result, and 0 in a branch not taken.
     always = tape.lift(1)
@@ -154,7 +154,7 @@ def _exponent(graph: Graph, node: Any) -> float:
     return 0.5 if node[0] == "sqrt" else math.nan
 
 
-def _norms(graph: Graph, active: set[int]) -> set[int]:
+def norms_in(graph: Graph, active: set[int]) -> set[int]:
     """The roots of sums of squares. At zero they get the slope 0, as abs does."""
     squares: set[int] = set()
     norms: set[int] = set()

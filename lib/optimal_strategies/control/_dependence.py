@@ -2,6 +2,7 @@
 
 import functools
 
+from .._autodiff.reverse import norms_in
 from ._model import Function
 
 STATE, TIME, VARYING_INPUT = 1, 2, 4
@@ -29,13 +30,11 @@ def dependence(function: Function, slots: tuple[int, ...]) -> list[int]:
 
 @functools.lru_cache(maxsize=64)
 def kinks(function: Function, slots: tuple[int, ...]) -> list[int]:
-    """The nodes of the `KINKS` that read the state or an input in `slots`."""
-    masks = dependence(function, slots)
-    return [
-        index
-        for index, node in enumerate(function.graph.nodes)
-        if node[0] in KINKS and masks[index] & (STATE | VARYING_INPUT)
-    ]
+    """The `KINKS`, and the norms, that read the state or an input in `slots`."""
+    masks, nodes = dependence(function, slots), function.graph.nodes
+    moving = {i for i, mask in enumerate(masks) if mask & (STATE | VARYING_INPUT)}
+    norms = {i for i in norms_in(function.graph, moving) if nodes[i][0] == "sqrt"}
+    return [i for i in sorted(moving) if nodes[i][0] in KINKS or i in norms]
 
 
 @functools.lru_cache(maxsize=64)

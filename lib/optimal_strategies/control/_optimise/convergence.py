@@ -230,6 +230,8 @@ class Optimiser:
         """
         fine, allowed = self.objective, max(10 * self.tol, 1e-8)
         for _ in range(6):
+            if not self.feasible.keeps_totals(run.outcome.vector):
+                raise ConvergenceError("rounding errors have broken a budget")
             found = self.accurately(run, rough=True)
             error = abs(found.path.cost - run.outcome.cost)
             if error <= allowed * self.size(run):

@@ -138,7 +138,7 @@ def _rescale_slow_controls(
         metric = np.where(mine, 1.0, 1e-30) / model.root**2
         point = feasible.project(vector - metric * gradient, metric)
         predicted = linear_decrease(gradient, vector, point)
-        if not 0 < predicted < 1e-3 * enough:
+        if not 0 < predicted < enough:
             continue
         metric[mine] *= 100 * enough / predicted
         point = feasible.project(vector - metric * gradient, metric)

@@ -151,6 +151,14 @@ class FeasibleSet:
             np.where(high < REMOTE, high, np.minimum(high, around + reach)),
         )
 
+    def keeps_totals(self, vector: Array) -> bool:
+        """Whether `vector` meets every budget, and every simplex adds up to one."""
+        spent, sizes = (
+            np.bincount(self.group, self.weight * v)[: len(self.totals)]
+            for v in (vector, abs(vector))
+        )
+        return bool((abs(spent - self.totals) <= 1e-9 * sizes).all())
+
     def on_bound(self, vector: Array) -> Any:
         """Which entries lie on a bound; projection leaves a group's just beside it."""
         room = np.minimum(vector - self.low, self.high - vector)

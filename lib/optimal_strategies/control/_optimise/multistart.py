@@ -20,7 +20,7 @@ from .lbfgs import LBFGS
 from .needle import needle_variations
 from .objective import Objective
 from .optimality import control_sizes
-from .starts import shaken, smaller_starts, tamed
+from .starts import constants, shaken, smaller_starts, tamed
 from .sweep import sweep
 
 # A grid with this many intervals is first solved with a quarter of them.
@@ -250,6 +250,18 @@ class Multistart(Optimiser):
         except SolverError:
             return False  # `confirm` refuses `run` if the fault is its own
         return excess > max(margin, self.resolution(run))
+
+    def from_a_constant(self, runs: list[Run]) -> list[Run]:
+        """A settled descent from the best of the `constants`, if that beats `runs`."""
+        best = min(runs, key=_cost)
+        if _cost(best) == math.inf:
+            return []
+        sizes = control_sizes(self.feasible, best.outcome.vector)
+        ladder = constants(self.first.feasible, sizes)
+        costs = [self.first(vector).cost for vector in ladder]
+        if not costs or min(costs) >= _cost(best) - COARSE_TOLERANCE * self.size(best):
+            return []
+        return self.settle(self.cold([ladder[np.argmin(costs)]]))
 
     def widen(self, best: Run, rng: np.random.Generator) -> Run:
         """`best`, or a lower minimum from starts on the scale of its own controls.

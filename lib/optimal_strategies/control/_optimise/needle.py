@@ -33,15 +33,20 @@ def _best_given(H: Hamiltonian, vector: Array, columns: slice, values: Array) ->
     ).vector.reshape(feasible.shape)
 
 
-def _choices(feasible: FeasibleSet) -> Iterator[tuple[slice, Array]]:
-    """Each set of columns that has extreme options, and those options as rows."""
+def _choices(feasible: FeasibleSet, table: Array) -> Iterator[tuple[slice, Array]]:
+    """Each set of columns that has extreme options, and those options as rows.
+
+    The largest value in the `table` stands in for a bound that is infinite.
+    """
     for name, columns in feasible.columns.items():
         if isinstance(feasible.problem.controls[name], Simplex):
             yield columns, np.eye(columns.stop - columns.start)
             continue
         for column in range(columns.start, columns.stop):
             ends = np.array([[feasible.low[column]], [feasible.high[column]]])
-            if np.isfinite(ends).all() and ends[0] < ends[1]:
+            largest = np.abs(table[:, column]).max()
+            ends = np.where(np.isfinite(ends), ends, np.sign(ends) * largest)
+            if ends[0] < ends[1]:
                 yield slice(column, column + 1), ends
 
 
@@ -50,7 +55,7 @@ def needle_variations(H: Hamiltonian, vector: Array, enough: float) -> Iterator[
     feasible, tried = H.feasible, 0
     table, now = vector.reshape(feasible.shape), H.terms(vector)[0]
     intervals = np.arange(len(table))
-    for columns, options in _choices(feasible):
+    for columns, options in _choices(feasible, table):
         if (tried := tried + len(options)) > MAX_OPTIONS:
             return
         tables = np.array([_best_given(H, vector, columns, row) for row in options])

@@ -16,6 +16,8 @@ from ..._validate import Array
 # (members, ends, totals): group g is members[ends[g]:ends[g + 1]]. A plain box has
 # None instead, and numba then compiles none of the code for groups.
 Groups = tuple[Any, Any, Array] | None
+# Enough to double across the range of a float, and to bisect back.
+MAX_STEPS = 5000
 
 
 @in_place
@@ -38,8 +40,8 @@ def project(
         return
     members, ends, totals = groups
     for g in range(len(totals)):
-        multiplier, below, above = 0.0, -np.inf, np.inf
-        for _ in range(200):
+        multiplier, below, above, stride = 0.0, -np.inf, np.inf, 0.0
+        for _ in range(MAX_STEPS):
             excess, size, slope = -totals[g], abs(totals[g]), 0.0
             left, right = -np.inf, np.inf  # the nearest breakpoints that free an entry
             for k in range(ends[g], ends[g + 1]):
@@ -58,12 +60,14 @@ def project(
                     slope += w * m
             if abs(excess) <= 1e-14 * size:
                 break
-            # On a flat piece, go just past the next breakpoint.
-            nudge = 1e-15 * abs(right if excess > 0 else left) + 1e-300
+            # On a flat piece, go past the next breakpoint, and further each time: a far
+            # point has as many such pieces as entries.
+            nudge = 1e-15 * abs(right if excess > 0 else left) + 1e-300 + stride
             if excess > 0:
                 below, past = multiplier, right + nudge
             else:
                 above, past = multiplier, left - nudge
+            stride = stride if slope > 0 else stride + abs(past - multiplier)
             multiplier = multiplier + excess / slope if slope > 0 else past
             if not below < multiplier < above:
                 multiplier = (below + above) / 2
@@ -73,7 +77,7 @@ def project(
                 # For a far point, x − λm has lost its digits: restart from x(λ).
                 for k in range(ends[g], ends[g + 1]):
                     point[members[k]] = out[members[k]]
-                multiplier, below, above = 0.0, -np.inf, np.inf
+                multiplier, below, above, stride = 0.0, -np.inf, np.inf, 0.0
 
 
 @in_place

@@ -39,9 +39,10 @@ def _search(
         runs = search.settle([*map(sweep, warm + cold)])
     else:
         runs = search.settle([*map(search.warm, warm), *search.cold(cold)])
-    best = search.best(runs)
+    thorough = len(runs) > 1 and not sweep
+    best = search.best(runs + search.from_a_constant(runs) if thorough else runs)
     search.check_for_distant_jumps(best)
-    if len(runs) > 1 and not sweep:
+    if thorough:
         best = search.best([search.improve(search.widen(best, request.rng))])
     try:
         found = search.confirm(best)

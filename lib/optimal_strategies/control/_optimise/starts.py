@@ -82,6 +82,20 @@ def smaller_starts(
     return starts
 
 
+def constants(feasible: FeasibleSet, sizes: Array) -> list[Array]:
+    """A ladder of constant schedules of either sign, about these `sizes` or about 1.
+
+    The other plans have nearly the same mean, so they can all miss a narrow well.
+    """
+    if feasible.groups:
+        return []
+    low, high = feasible.low[: len(sizes)], feasible.high[: len(sizes)]
+    unit = np.minimum(np.maximum(sizes, 1.0), high - low)
+    rungs = np.geomspace(0.03, 30, 32)[:, None] * unit
+    rows = np.unique(np.clip(np.vstack([rungs, -rungs]), low, high), axis=0)
+    return [*np.tile(rows, feasible.shape[0])]
+
+
 def _plans(feasible: FeasibleSet, count: int, rng: np.random.Generator) -> list[Array]:
     """Tables of shares of each control's range."""
     columns = feasible.shape[1]

@@ -104,8 +104,11 @@ def raise_if_failed(method: InteriorPoint, history: History) -> None:
             schedule=programme.schedule(nodes),
             violations=broken,
         )
+    # While the intervals do not join up, their cost is that of no schedule.
+    gaps = np.abs(method.defects) / method.scales.nodes[: method.stages.n]
+    cost = f", of cost {method.cost:.6g}," * bool(gaps.sum() < 1e-4)
     raise ConvergenceError(
-        f"the best schedule found, of cost {method.cost:.6g}, is not known to be a "
+        f"the best schedule found{cost} is not known to be a "
         f"minimum: {method.trouble}{listed and '. It misses ' + listed}"
         + f". Its horizon is {programme.horizon(nodes):.3g}"
         * method.stages.free_horizon,

@@ -321,6 +321,13 @@ class InteriorPoint:
         slight = 0.1 * self.mu * self.total + theta * scale
         if new_theta <= 1e-6 and new_phi <= phi + slight:
             return True
+        if self.stages.smoothing and self.stages.has_control_kinks and self.gap < 1e-3:
+            # Where a control saturates, the filter would buy cost with defects for
+            # ever, so an exact penalty takes its place.
+            prices = np.abs(self.costates) * self.scales.nodes[: self.stages.n]
+            rows = np.abs(self.y) * self.row_scales / self.weights[self.s]
+            price = 2 * max(prices.max(), rows.max(initial=0.0))
+            return new_phi + price * new_theta <= phi + price * theta + noise
         most = max(1.5 * theta, min(2.0, 30 * math.sqrt(self.gap)))
         if not (new_theta <= most and math.isfinite(new_phi)):
             return False

@@ -83,9 +83,10 @@ def _gains_at_switches(method: InteriorPoint) -> Array:
         if np.isfinite(stages.high[j] - stages.low[j]):
             slope = np.interp(samples, middles, method.gradient[:-1, j] / lengths[:, 0])
             u = method.nodes[:-1, j, None]
-            gains = np.maximum(
-                slope * (u - stages.low[j]), slope * (u - stages.high[j])
-            )
+            # A bound far beyond the control's size would only magnify noise.
+            reach = 2 * method.scales.nodes[j]
+            down, up = (u - stages.low[j]).clip(max=reach), stages.high[j] - u
+            gains = np.maximum(slope * down, -slope * up.clip(max=reach))
             total += (lengths * gains).mean(axis=1)
     return total / method.scales.accuracy(method.cost)
 

@@ -1,9 +1,9 @@
 """Round off the kinks of a problem, so that Newton's method can reach a minimum on one.
 
-|g| becomes √(g² + ε²), and max(a, b) = (a + b + |a - b|)/2 and the minimum follow. A
-continuous model may also have a kink where a comparison of g with zero flips. Within ε
-of it, the comparison's value becomes ½ + (g² + ε²)/(4εg), which turns g [g > 0] into
-the parabola that joins its two branches.
+|g| becomes √(g² + ε²), for a vector g too, and max(a, b) = (a + b + |a - b|)/2 and the
+minimum follow. A continuous model may also have a kink where a comparison of g with
+zero flips. Within ε of it, the comparison's value becomes ½ + (g² + ε²)/(4εg), which
+turns g [g > 0] into the parabola that joins its two branches.
 """
 
 from typing import Any
@@ -48,11 +48,14 @@ def smooth(
 
 
 def _argument(node: tuple[Any, ...], values: list[Any]) -> Any:
-    return values[node[1]] - sum(values[i] for i in node[2:])
+    g = values[node[1]] - sum(values[i] for i in node[2:])
+    return g.sqrt() if node[0] == "sqrt" else g
 
 
 def _rounded(tape: Tape, operation: str, operands: list[Any], width: float) -> Any:
     g = operands[0] - sum(operands[1:])
+    if operation == "sqrt":
+        return tape.apply("sqrt", g + width**2)
     if operation in ("less", "at_most"):
         near = (abs(g) < width) * (abs(g) > 1e-9 * width)
         share = 0.5 - (g * g + width**2) / (4 * width * g)

@@ -14,7 +14,7 @@ import numpy as np
 from ..._autodiff.graph import LEAVES, Graph, arguments
 from ..._autodiff.tracer import Tape
 from ..._validate import Array
-from .._dependence import STATE, TIME, VARYING_INPUT, dependence
+from .._dependence import STATE, TIME, VARYING_INPUT, dependence, has_control_kinks
 from .._model import Function
 from .._ode.jumps import DISCONTINUOUS
 from ..constraints import Always, Parameter, Simplex
@@ -204,6 +204,7 @@ class Stages:
             dependence(f, self.slots)[f.graph.outputs[self.n]] & (STATE | VARYING_INPUT)
             for f in (self.flow, self.final)
         )
+        self.has_control_kinks = has_control_kinks(self.flow, self.slots)
         self.may_jump = any(
             node[0] in DISCONTINUOUS
             for f in (self.flow, self.final)

@@ -250,6 +250,9 @@ def tasks_from_arrays(
     if positive is not None:
         positive = as_labels("positive", positive).ravel().tolist()
     pairs = _task("old", old, positive), _task("new", new, positive)
+    for label in positive or ():
+        if not any(label in np.ravel(task[1]).tolist() for task in (old, new)):
+            raise ValueError(f"positive lists {label!r}, which labels no example")
     if len(sizes := {x.shape[1] for x, _ in pairs}) > 1:
         raise ValueError(f"old and new must have inputs of one size, got {sizes}")
     count = min(len(y) for _, y in pairs)
