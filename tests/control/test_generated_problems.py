@@ -272,8 +272,8 @@ FAMILIES = {
     gradient_of_forcing: 6,
 }
 # A first grid that only just fails, a window whose price averages zero in a cell, and
-# one in which rounding keeps an option just off its bound.
-HARD = [(default_grid, 50177), (brief_window, 50098), (brief_window, 60671)]
+# two in which rounding keeps an option just off its bound.
+HARD = [(default_grid, 50177), *((brief_window, k) for k in (50098, 60671, 81640))]
 
 
 @pytest.mark.parametrize(

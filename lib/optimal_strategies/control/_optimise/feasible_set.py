@@ -159,11 +159,18 @@ class FeasibleSet:
         )
         return bool((abs(spent - self.totals) <= 1e-9 * sizes).all())
 
-    def on_bound(self, vector: Array) -> Any:
-        """Which entries lie on a bound; projection leaves a group's just beside it."""
-        room = np.minimum(vector - self.low, self.high - vector)
+    def on(self, bound: Array, vector: Array) -> Any:
+        """Which entries lie on `bound`; projection leaves a group's just beside it."""
+        if not self.groups:
+            return vector == bound
         grouped = self.group < len(self.totals)
-        return room <= 1e-14 * grouped * np.abs(vector[grouped]).max(initial=0.0)
+        return abs(vector - bound) <= 1e-14 * grouped * abs(vector[grouped]).max(
+            initial=0
+        )
+
+    def on_bound(self, vector: Array) -> Any:
+        """Which entries lie on either of their bounds."""
+        return self.on(self.low, vector) | self.on(self.high, vector)
 
     def vertex(self, gradient: Array, around: Array) -> tuple[Array, Array]:
         """The Frank–Wolfe vertex, which minimises gradient · x within `box`, and the

@@ -56,14 +56,19 @@ def _unseen_gains(feasible: FeasibleSet, vector: Array, gradient: Array) -> Arra
     return (h * beyond * near * (high - low).reshape(feasible.shape)).sum(axis=1)
 
 
-def _possible_gains(solved: Solved, scale: float) -> tuple[Any, float, float]:
+def _possible_gains(
+    solved: Solved, scale: float, roughly: bool
+) -> tuple[Any, float, float]:
     """What minimising H would gain in each interval; how much of that comes from
-    leaving a bound; and the share that needs no more than cutting into `PARTS`."""
+    leaving a bound; and the share that needs no more than cutting into `PARTS`.
+
+    If wanted `roughly`, what the mesh may hide is added on once it is the lesser part.
+    """
     optimiser, (run, line, *_) = solved
     grid, problem = optimiser.feasible, optimiser.scale.problem
     whole: Any = np.rint if optimiser.integrator.exact else np.asarray
     stops = parts = whole(subdivide(grid.times[:-1], grid.times[1:], PARTS))
-    slight = 0.01 * GRID_ERROR * scale
+    slight, hidden = 0.01 * GRID_ERROR * scale, np.zeros(1)
     for _ in range(MAX_ZOOMS):
         adjoint = checked_adjoint(problem, line.cut(stops), 1e-6, 1e-6)
         steps = adjoint.path.times
@@ -84,6 +89,9 @@ def _possible_gains(solved: Solved, scale: float) -> tuple[Any, float, float]:
         wide = (unseen > slight / (np.count_nonzero(unseen) or 1)).nonzero()[0]
         inner = whole(subdivide(mesh[wide], mesh[wide + 1], 2 * PARTS))
         stops = merged_times([mesh, inner], problem.horizon)
+        if roughly and slight < unseen.sum() <= -0.3 * end.cost:
+            hidden = unseen
+            break
         if unseen.sum() <= slight or not len(mesh) < len(stops) <= MAX_CELLS:
             break
     areas = ((end.vector - vector) * feasible.weight).reshape(feasible.shape)
@@ -102,7 +110,7 @@ def _possible_gains(solved: Solved, scale: float) -> tuple[Any, float, float]:
         np.add.reduceat(a, firsts) for a in (slopes, areas, feasible.durations[:, None])
     )
     share = (slope * area / length).sum() / (linear.sum() or 1.0)
-    return np.bincount(owner, gains, grid.shape[0]), off_bounds, float(share)
+    return np.bincount(owner, gains + hidden, grid.shape[0]), off_bounds, float(share)
 
 
 def _finer_durations(
@@ -130,11 +138,13 @@ def refine(
         durations, fallen = optimiser.feasible.durations, first[1].path.cost - path.cost
         zero = resolution(optimiser.scale.problem, line, path)
         scale = max(optimiser.scale(path.cost), zero / GRID_ERROR)
-        gains, off_bounds, share = _possible_gains(solved, scale)
-        error, allowed = gains.sum(), GRID_ERROR * scale
+        allowed = GRID_ERROR * scale
         # The bound is far too high on a singular arc. A refinement that could have won
         # most of it, and won little, shows that, but excuses no control on a bound.
-        if within_reach and share > 0.5 and gained <= 0.2 * allowed:
+        excused = within_reach and gained <= 0.2 * allowed
+        gains, off_bounds, share = _possible_gains(solved, scale, not excused)
+        error = gains.sum()
+        if excused and share > 0.5:
             error = min(error, gained / 2 + off_bounds)
         # A minimiser that is constant on each part misses 1/PARTS² of a smooth gain.
         if fallen + error / (1 - PARTS**-2) <= 0.97 * allowed:

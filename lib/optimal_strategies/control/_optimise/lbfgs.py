@@ -55,8 +55,9 @@ class LBFGS:
         rate = gradient / feasible.weight
         if feasible.groups:
             rate -= feasible.vertex(gradient, vector)[1]
-        blocked = vector == np.where(rate > 0, feasible.low, feasible.high)
-        rate[blocked] *= 1e-9
+        rate[feasible.on(np.where(rate > 0, feasible.low, feasible.high), vector)] *= (
+            1e-9
+        )
         self.root *= (5 * np.maximum.reduce(abs(rate) * span, initial=2e-101)) ** 0.5
         self.root /= span
 
