@@ -119,6 +119,8 @@ def agrees(fit, **truth):
         {"lost": 0.15, "burst": 25},
         {"lost": 0.08, "burst": 15, "hold": True},
         {"fidget": 2.0},
+        {"fidget": 1.2, "v0": 40.0},
+        {"fidget": 1.5, "v0": 40.0},
         {"tracks": 40, "duration": 20.0},
         {"tracks": 1, "duration": 600.0},
         {"D": 0.4, "a": 1.6, "pause": 1.0, "pause_spread": 0.4},
@@ -191,6 +193,11 @@ def test_tracks_without_pauses_have_no_threshold(changes):
     assert agrees(fit, D=0.05, v0=changes.get("v0", 30.0))
     assert fit.pause is fit.theta_a is fit.rule is fit.p_optimal is None
     assert "no threshold to fit" in fit.verdict
+
+
+def test_a_correlation_that_has_sunk_into_its_noise_is_not_fitted():
+    fit = navigation.fit_tracks(film(6, None, D=0.25))
+    assert agrees(fit, D=0.25, v0=30.0) and fit.D.stderr < 0.05
 
 
 def test_pauses_too_brief_to_see_leave_a_wide_error():

@@ -87,11 +87,13 @@ def _sums(walks: list[Walk]) -> list[Sums]:
                     table[:, k, j] = np.bincount(group, weights, len(table))
         by_block, by_track = (table[table[:, 0, 0] > 0] for table in tables)
         total = by_block.sum(axis=0)
+        # Once the correlation has sunk into its own noise, it seems to stop decaying.
+        chance = min(2 * math.sqrt(chord / max(total[0].min(), 1)), 0.5) if found else 0
         # Every estimate that leaves out one block needs a positive correlation.
         if (
             len(by_block) > 2
             and ((total - by_block)[:, 1:] > 0).all()
-            and (total[1] > 0.1 * total[0]).all()
+            and (total[1] > max(chance, 0.1) * total[0]).all()
         ):
             found.append(Sums(chord, lags, by_block, by_track))
     return found

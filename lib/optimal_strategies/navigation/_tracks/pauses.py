@@ -218,7 +218,7 @@ def split(tracks: list[list[Clip]], shortest: float | None) -> Split:
 
     An animal that fidgets or turns on the spot looks still only once it is smoothed
     more than its walking needs. So the width is doubled up to three times, if that
-    finds clearly more time spent in pauses.
+    finds clearly more time spent in pauses, or mends pauses that were in pieces.
     """
     scales = {i: found for i, clips in enumerate(tracks) if (found := _width(clips))}
     if not scales:
@@ -239,6 +239,8 @@ def split(tracks: list[list[Clip]], shortest: float | None) -> Split:
                 for i, (own, least) in scales.items()
             },
         )
-        if wider.pauses.sum() > 1.1 * best.pauses.sum() + frames / 100:
+        gained = wider.pauses.sum() - best.pauses.sum()
+        fewer = len(wider.pauses) < len(best.pauses)
+        if gained > (0 if fewer else best.pauses.sum() / 10 + frames / 100):
             best = wider
     return best
