@@ -132,6 +132,42 @@ def test_stationary_rewards_in_one_dimension(process, policy, exact):
     assert simulate(process, policy, 10.0, 500, 0).speed.agrees_with(exact)
 
 
+def mean_score(estimates, exact):
+    return np.mean([(each.mean - exact) / each.stderr for each in estimates])
+
+
+@compiled
+def test_a_start_on_the_ridge_between_two_wells_is_not_yet_stationary():
+    """At first it fills both wells equally, and so does an even spread of walkers."""
+    wells = Diffusion(
+        domain=(-2, 2), D=0.08, drift=lambda x: x - x**3 + 0.05, reward=lambda x: x
+    )
+    x = np.linspace(-2, 2, 4001)
+    exact = np.average(x, weights=np.exp((x**2 / 2 - x**4 / 4 + 0.05 * x) / 0.08))
+    for seed in range(3):
+        assert simulate(wells, lambda x: False, 5.0, 1000, seed).speed.agrees_with(
+            exact
+        )
+
+
+@compiled
+def test_a_clock_that_resets_to_a_kink_of_the_reward_leaves_little_bias():
+    line = Diffusion(domain=(-15, 15), D=0.5, reward=np.abs, cost=0.3)
+    speeds = [simulate(line, nav.Poisson(2.0), 30.0, 1000, n).speed for n in range(25)]
+    assert abs(mean_score(speeds, 0.5 - 0.6)) < 0.8
+
+
+@compiled
+def test_steps_are_even_across_a_jump_in_the_noise():
+    line = Diffusion(
+        domain=(0, 1),
+        D=lambda x: np.where(x < 0.5, 0.5, 0.02),
+        reward=lambda x: x < 0.5,
+    )
+    speeds = [simulate(line, lambda x: False, 2.0, 1000, n).speed for n in range(10)]
+    assert abs(mean_score(speeds, 1 / 26)) < 0.8
+
+
 @compiled
 def test_the_bias_is_a_fraction_of_the_standard_error():
     """The longest step is biased by several standard errors here."""

@@ -31,6 +31,7 @@ class Tables(NamedTuple):
     kept: tuple[bool, bool]
     low: Array  # the least value of each of the motion's terms
     high: Array
+    at_jumps: float  # the longest step beside a jump in D, or 0
 
 
 class ClosedLoop:
@@ -137,11 +138,12 @@ class ClosedLoop:
         if steps is None:
             steps = self._steps(motion.reshape(-1, *shape), inside)
         motion[heun.STEP] = steps.ravel()
+        beside = self._beside_jumps(motion[heun.PACE].reshape(shape))
         for term in (*range(heun.DRIFT, heun.DRIFT + count), heun.REWARD):
             _centre_chords(motion[term].reshape(shape))
         return Tables(
             motion.reshape(-1, *shape), jumps.reshape(-1, *shape), kept,
-            motion.min(axis=1), motion.max(axis=1),
+            motion.min(axis=1), motion.max(axis=1), steps[beside].max(initial=0.0),
         )  # fmt: skip
 
     def _fill_jumps(
@@ -280,7 +282,20 @@ class ClosedLoop:
         longest = math.inf if len(inside) == 1 else 8 * self.duration / len(inside)
         if self.process.discount:
             longest = min(longest, 0.5 / self.process.discount)
-        return np.minimum(table, min(longest, self.period / 2))
+        table = np.minimum(table, min(longest, self.period / 2))
+        # The trapezoid's errors at a jump in D cancel only if steps are equally long on
+        # both sides, by the noise's clock. Otherwise they fall as the root of the step.
+        pace = motion[heun.PACE]
+        even = (table / pace)[self._beside_jumps(pace)].min(initial=math.inf)
+        return np.minimum(table, even * pace)
+
+    def _beside_jumps(self, pace: Array) -> Any:
+        """Whether each node is next to a jump in D."""
+        rate, beside = 1 / pace, np.zeros(pace.shape, bool)
+        for k in range(self.process.dimension):
+            jumps = self.rises(rate, k) > 0.1 * rate.max()
+            beside |= jumps | np.roll(jumps, 1, axis=-1 - k)
+        return beside
 
 
 def _enlarge(blocks: Array, shape: tuple[int, ...]) -> Array:

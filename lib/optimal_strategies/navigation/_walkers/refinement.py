@@ -9,6 +9,7 @@ coarse.
 
 import math
 import threading
+from collections import deque
 from typing import NamedTuple
 
 import numpy as np
@@ -177,9 +178,16 @@ def _order(loop: ClosedLoop, tables: Tables, found: Outcome) -> float:
     at_wall = (np.abs(ends - 0.5) > 0.48).any()
     resets = tables.low[heun.GAP] <= 0
     curved = resets and (count == 2 or loop.timed)
-    if jumps or varies or at_wall or curved or len(found.rewards) < 200:
+    # A clock cuts the steps short, and restarts them where the reward may have a kink.
+    clock = loop.period < math.inf
+    if jumps or varies or at_wall or curved or clock or len(found.rewards) < 200:
         return 1.0
     return 1.5 if resets else 2.0
+
+
+def _harmonics(unit: Array) -> Array:
+    """Functions of each coordinate that tell places apart, on a line or a circle."""
+    return np.vstack([np.cos(np.pi * unit), np.sin(2 * np.pi * unit)])
 
 
 def _mixing_time(
@@ -188,22 +196,25 @@ def _mixing_time(
     """How long until walkers from `start` look like walkers from all over the domain.
 
     As in the Gelman–Rubin diagnostic, agreement is evidence of mixing and not proof.
+    Both groups may fall into two traps in the same shares, so walkers must also have
+    forgotten where they were after a fifth of the time.
     """
     spread = rng.random((len(start), _PILOTS))
     state = _fresh(loop, np.hstack([np.repeat(start, _PILOTS, axis=1), spread]), rng)
     window, elapsed, steps = 2 * tables.high[heun.STEP], 0.0, 0.0
+    past = deque([_harmonics(state[: len(start)])], maxlen=4)
     while steps < _MOST_PILOT_STEPS:
         steps += _advance(loop, tables, state, 0.5, np.array([window]), rng)[2]
         elapsed += window
-        turns = np.pi * state[: len(start)]
-        moved = np.abs(np.sin(turns - np.pi * start))
-        signs = [*np.cos(turns), *np.sin(2 * turns), *moved]
-        signs += [state[GAIN], state[RESETS]]
+        places = _harmonics(state[: len(start)])
+        moved = np.abs(np.sin(np.pi * (state[: len(start)] - start)))
+        by_past = np.take_along_axis(places, past[0].argsort(kind="stable"), axis=1)
         if all(
             _apart(sign[:_PILOTS], sign[_PILOTS:], _ROUNDING * np.abs(sign).mean()) < 3
-            for sign in signs
+            for sign in (*places, *by_past, *moved, state[GAIN], state[RESETS])
         ):
             return elapsed
+        past.append(places)
         _restart(state, window)
         window = elapsed / 2
     raise ConvergenceError(
@@ -260,6 +271,9 @@ def run(
                 state[[TIME, ALARM]] += cycle * own.random(walkers)
             steps = _advance(loop, tables, state, scale, np.array([lead]), early)[2]
             _restart(state, lead)
+        # The ceiling must not shorten the steps on just one side of a jump in D.
+        if scale * tables.at_jumps > ceiling:
+            scale = ceiling / tables.at_jumps
         stops = np.linspace(0.0, duration, math.ceil(intervals / slack) + 1)
         seen, log, more = _advance(
             loop, tables, state, scale, stops, noise, ceiling, room
