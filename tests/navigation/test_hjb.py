@@ -238,6 +238,66 @@ def round_prize(rng, *_):
     return process, math.inf, J, None
 
 
+def beside_a_circle(value, domain, drift, reward, D=np.zeros_like):
+    """A discounted problem in x[0], of this `value`, while x[1] diffuses and earns."""
+    process = Diffusion(
+        domain=(domain, CIRCLE),
+        periodic=(False, True),
+        D=lambda x: (D(x[0]), 0.5),
+        drift=lambda x, u: (drift * u, 0.0),
+        reward=lambda x: reward(x[0]) + 0.3 * np.cos(x[1]),
+        controls={"u": (-1, 1)},
+        cost=np.inf,
+        discount=1.0,
+    )
+    return process, math.inf, lambda x, t: value(x[0]) + 0.2 * np.cos(x[1]), None
+
+
+def into_a_band(*_):
+    """With no noise, run to the band that pays."""
+    return beside_a_circle(
+        lambda x: np.exp(-np.maximum(abs(x) - 0.4, 0)),
+        (-2, 3),
+        drift=1.0,
+        reward=lambda x: abs(x) < 0.4,
+    )
+
+
+def either_way(*_):
+    """With no noise, run to one wall or the other: the value has a kink between."""
+
+    def towards(wall, x):
+        behind = np.minimum(x, 0)
+        return x + 1 - np.exp(x - wall) + 2 * (np.expm1(behind) - behind)
+
+    return beside_a_circle(
+        lambda x: np.maximum(towards(1.5, x), towards(1.0, -x)),
+        (-1, 1.5),
+        drift=1.0,
+        reward=abs,
+    )
+
+
+def two_media(*_):
+    """D and the reward jump together, at a place that no even grid has a node on."""
+    k = math.sqrt(10)
+    slopes = math.tanh(1.2), k * math.tanh(0.8 * k)
+    middle = slopes[1] / sum(slopes)
+
+    def value(x):
+        left = middle * np.cosh(x + 1) / np.cosh(1.2)
+        right = 1 + (middle - 1) * np.cosh(k * (1 - x)) / np.cosh(0.8 * k)
+        return np.where(x > 0.2, right, left)
+
+    return beside_a_circle(
+        value,
+        (-1, 1),
+        drift=0.0,
+        reward=lambda x: x > 0.2,
+        D=lambda x: np.where(x > 0.2, 0.1, 1.0),
+    )
+
+
 def miss(family, dimension, horizon, seed, tol=1e-3):
     """The true errors of the value and the gain, as fractions of those claimed."""
     process, t_f, J, gain = family(np.random.default_rng(seed), dimension, horizon)
@@ -266,6 +326,9 @@ def miss(family, dimension, horizon, seed, tol=1e-3):
         (inertial, 2, "finite", 3e-3),
         (round_home, 2, "finite", 1e-3),
         (round_prize, 2, "discounted", 3e-3),
+        (into_a_band, 2, "discounted", 1e-3),
+        (either_way, 2, "discounted", 1e-3),
+        (two_media, 2, "discounted", 1e-3),
     ],
 )
 def test_the_error_estimate_holds(family, dimension, horizon, tol):
@@ -290,6 +353,38 @@ def test_with_little_noise_the_value_has_a_kink():
     x = scattered(STEERING)
     assert np.abs(plan.value(x) - 4 * (np.cos(x / 2) - 1)).max() <= plan.error
     assert abs(plan.gain - (1 - 1e-6)) <= plan.gain_error
+
+
+@pytest.mark.compiled
+def test_with_little_noise_hopping_across_a_kink_earns_nothing():
+    process = Diffusion(
+        domain=(-2, 3),
+        D=1e-8,
+        drift=lambda x, u: u,
+        reward=lambda x: abs(x) < 0.4,
+        controls={"u": (-1, 1)},
+        cost=np.inf,
+        discount=1.0,
+    )
+    plan, x = solve_hjb(process), scattered(process)
+    exact = np.exp(-np.maximum(abs(x) - 0.4, 0))
+    assert np.abs(plan.value(x) - exact).max() <= plan.error
+
+
+@pytest.mark.compiled
+def test_a_noiseless_coordinate_may_be_steered_against_a_random_wind():
+    A, B = np.array([[0, 1], [0, -0.5]]), np.array([[1], [0]])
+    P = linalg.solve_continuous_are(A, B, np.diag([1, 0]), [[1]])
+    process = Diffusion(
+        domain=[(-4, 4)] * 2,
+        D=(0, 0.2),
+        drift=lambda x, u: (x[1] + u, -x[1] / 2),
+        reward=lambda x, u: -(x[0] ** 2) - u * u,
+        controls={"u": (-30, 30)},
+        cost=np.inf,
+    )
+    plan = solve_hjb(process, tol=1e-2)
+    assert abs(plan.gain + 0.4 * P[1, 1]) <= plan.gain_error
 
 
 @pytest.mark.compiled
@@ -565,6 +660,12 @@ def test_raises_when_the_grid_would_be_too_large(monkeypatch):
     monkeypatch.setitem(refinement.MAX_NODES, 1, 200)
     with pytest.raises(navigation.ConvergenceError, match="tol"):
         solve_hjb(STEERING)
+
+
+def test_a_refusal_points_to_a_coordinate_with_no_noise(monkeypatch):
+    monkeypatch.setitem(refinement.MAX_NODES, 2, 200)
+    with pytest.raises(navigation.ConvergenceError, match="D is zero"):
+        solve_hjb(either_way()[0])
 
 
 @pytest.mark.parametrize(

@@ -54,6 +54,7 @@ def solve_hjb(process: Diffusion, t_f: float = math.inf, tol: float = 1e-3) -> H
         more nodes times steps than 1.2e7 and 2.4e7. In two dimensions, expect to reach
         1e-5 with an infinite horizon and 1e-3 with a finite one, or 1e-2 if the price
         of a reset jumps in time or a steered state is paid at a jump in `final_reward`.
+        A coordinate with no noise may also need 1e-2, above all if it meets a wall.
         With no discount, it may be raised if the state all but never passes between
         two equally good places.
 

@@ -66,7 +66,11 @@ def _differences(
 def _limit(
     neighbours: Index, wall: NDArray[np.bool_], local: Array, correction: Array
 ) -> None:
-    """Van Leer's limiter: the harmonic mean of J'' here and downstream."""
+    """Van Leer's limiter: the harmonic mean of J'' here and downstream.
+
+    A kink between the two nodes bends both, and would pay the state to hop to and fro
+    across it. So the mean may not stand far above J'' on either side of the pair.
+    """
     for k in range(len(neighbours)):
         for side in range(2):
             for i in range(len(local)):
@@ -75,7 +79,9 @@ def _limit(
                 alike = ((here > 0) & (there > 0)) | ((here < 0) & (there < 0))
                 inside = not (wall[k, 0, i] | wall[k, 0, j])
                 mean = 2 * here * (there / (here + there)) if alike & inside else 0.0
-                correction[k, side, i] = mean
+                behind, ahead = neighbours[k, 1 - side, i], neighbours[k, side, j]
+                most = 4 * min(abs(local[behind, k, 1]), abs(local[ahead, k, 1]))
+                correction[k, side, i] = min(max(mean, -most), most)
 
 
 @in_place
@@ -218,7 +224,8 @@ class Chain:
     def _average_cells(self) -> None:
         """Beside a jump, find the offsets that turn the terms into means over a cell.
 
-        As in one dimension, it is the equation divided by D that is averaged.
+        As in one dimension, it is the equation divided by D that is averaged: the D
+        for motion across the jump.
         """
         nodes = self.rough
         if nodes is None or not len(nodes):
@@ -226,7 +233,7 @@ class Chain:
         (x, weights), u = self._cells(nodes), self.u[:, nodes]
         spread, shape = u.repeat(weights.shape[1], axis=1), weights.shape
         values = {name: self._sample(name, x, spread) for name in CONTROLLED}
-        D = values["D"].sum(axis=0).reshape(shape)
+        D = _across(values["D"].reshape(-1, *shape))
         weights = weights / np.where(D.min(axis=1, keepdims=True) > 0, D, 1.0)
         weights /= weights.sum(axis=1, keepdims=True)
         for name, rows in values.items():
@@ -464,12 +471,18 @@ class Chain:
     ) -> tuple[Array, float]:
         """Policy iteration. A time step gives an `accuracy`, and keeps its controls."""
         stationary, change, excess = accuracy is None, math.inf, math.inf
+        bound: Array | float = math.inf
         for turn in range(MAX_ITERATIONS):
             level = np.abs(self.gain + decay * self.w).max()
             worth = min(self.spread / 10, level if self.process.discount else LIMIT)
             eps = SHARE * self.tol * worth if accuracy is None else accuracy
             # The correction is frozen after a few turns, so that the iteration ends.
             self._differentiate(self.w, turn < (6 if stationary else 2))
+            if stationary and turn < 6:
+                # A poor policy leaves a spike in w for one turn. Its correction would
+                # pay the state to hop to and fro there, and so feed the spike.
+                limit, bound = bound, 2 * np.abs(self.correction)
+                self.correction.clip(-limit, limit, out=self.correction)
             # Only a thorough search may end the iteration, so it waits until one might.
             thorough = excess < 1e3 or turn > 3 or not (self.searched and len(self.box))
             if stationary:
@@ -526,6 +539,16 @@ class Chain:
             (jump > residual + tie) & _uphill(landing, self.w),
         )
         return np.where(self.reset, speed, total), np.where(self.reset, jump, residual)
+
+
+def _across(D: Array) -> Array:
+    """D in the direction in which it changes, from D by axis, cell and point."""
+    if len(D) == 1:
+        return np.asarray(D[0])
+    quarters = D.reshape(2, D.shape[1], 2, 2, -1).sum(axis=(0, 4))
+    rises = np.abs([np.diff(quarters.sum(axis=k))[:, 0] for k in (2, 1)])
+    normal = rises / (quarters.sum(axis=(1, 2)) + LIMIT**-3) + 1e-9
+    return np.asarray((normal[..., None] ** 2 * D).sum(axis=0))
 
 
 def _uphill(landing: Array, w: Array) -> NDArray[np.bool_]:

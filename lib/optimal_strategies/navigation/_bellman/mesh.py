@@ -3,7 +3,8 @@
 Two grids that both step over a narrow feature agree, and are both wrong. So each term
 is first scanned far more finely than the grid. An interval is then bisected until a
 quartic fits the term, as in adaptive quadrature, and each jump gets a node of its own.
-In two dimensions, a cell is bisected until its corners span the values inside it.
+In two dimensions, a cell is bisected until its corners span the values inside it,
+and a jump that runs along an axis gets a line of nodes.
 """
 
 import functools
@@ -50,7 +51,7 @@ class Mesh(NamedTuple):
     and each row of `leaps` a tiny one in which a term jumps. There is a `sampler`
     unless the process is uncontrolled, on a line, and reset to a fixed point. The
     `pace` multiplies the number of time steps, and with less time left than `ending`
-    the value is not wanted.
+    the value is not wanted. In a plane, `lines` has the places of jumps on each axis.
     """
 
     axes: tuple[Array, ...]
@@ -59,6 +60,7 @@ class Mesh(NamedTuple):
     leaps: Array
     sampler: Sampler | None
     tol: float
+    lines: tuple[Array, ...]
     pace: float = 1.0
     ending: float = 0.0
 
@@ -267,6 +269,45 @@ def _scan_plane(name: str, field: Field, axes: list[Array], times: Array) -> Non
                 break
 
 
+def _straight_jumps(field: Field, axes: list[Array], k: int, times: Array) -> Array:
+    """The values of coordinate `k` at which the term jumps, along a line at rest."""
+    knots, others = axes[k], axes[1 - k]
+    low, other = map(np.ravel, np.meshgrid(knots[:-1], (others[:-1] + others[1:]) / 2))
+    ends = np.array([low, np.tile(knots[1:], len(others) - 1)])
+
+    def f(x: Array, other: Array, t: float = times[0]) -> Array:
+        return field(np.roll([x, other], k, axis=0), t)
+
+    values = np.array([f(x, other) for x in ends])
+    least = np.abs(values[1] - values[0]) / 8 + 1e-9 * np.abs(values).max()
+    # Follow the steeper half of each link, for as long as the rise persists.
+    while len(other) and (ends[1] - ends[0]).max() > precision(knots):
+        middle = ends.mean(axis=0)
+        value = f(middle, other)
+        flatter = np.abs(values - value).argmin(axis=0), np.arange(len(other))
+        ends[flatter], values[flatter] = middle, value
+        kept = np.abs(values[1] - values[0]) > least
+        ends, values, other, least = (
+            a[..., kept] for a in (ends, values, other, least)
+        )
+    if not len(other):
+        return other
+    aside = other + np.diff(others).min() / 4
+    rise = f(ends[1], aside, times[-1]) - f(ends[0], aside, times[-1])
+    return np.unique(ends.mean(axis=0)[np.abs(rise) > least])
+
+
+def _through(knots: Array, points: list[float], fixed: Array) -> Array:
+    """`knots` with `points`, which displace any close knot that is not `fixed`."""
+    for point in points:
+        gaps = np.abs(knots - point)
+        if gaps.min() > 4 * precision(knots):
+            close = (gaps < np.gradient(knots) / 3) & ~np.isin(knots, fixed)
+            knots = np.union1d(knots[~close], point)
+        fixed = np.append(fixed, knots[np.abs(knots - point).argmin()])
+    return knots
+
+
 def _around(table: Array) -> Array:
     """The least and the greatest value at the corners of each cell's neighbours."""
     from scipy.ndimage import maximum_filter, minimum_filter
@@ -335,11 +376,14 @@ def resolving_mesh(process: Diffusion, t_f: float, tol: float = 1e-3) -> Mesh:
     time = _Axis(np.linspace(0, t_f if t_f < math.inf else 1.0, TIME_INTERVALS + 1))
     # A few scattered states, at which to watch the terms change in time.
     spots = np.random.default_rng(0).uniform(ends[:, 0], ends[:, 1], (12, len(ends))).T
+    lines: list[list[float]] = [[] for _ in axes]
     for name, field in _fields(process, sampler):
         changing = name != "final_reward" and takes_time(getattr(process, name))
         if plane:
             times = time.knots[::4] if changing else time.knots[-1:]
             _scan_plane(name, field, axes, times)
+            for k, line in enumerate(lines):
+                line.extend(_straight_jumps(field, axes, k, times))
             if changing:
                 time.scan(name, functools.partial(_mean_over, field, spots))
         elif changing:
@@ -356,8 +400,9 @@ def resolving_mesh(process: Diffusion, t_f: float, tol: float = 1e-3) -> Mesh:
     spans = np.column_stack([times[:-1], times[1:]])
     wide = np.diff(times) > 256 * precision(time.knots)
     spans = spans[np.isin(spans, added).any(axis=1) & wide]
-    nodes = tuple(axes) if plane else (space.nodes,)
-    return Mesh(nodes, jumps, spans, leaps, sampler, tol)
+    fixed = np.column_stack([ends, origin(process)])
+    nodes = tuple(map(_through, axes, lines, fixed)) if plane else (space.nodes,)
+    return Mesh(nodes, jumps, spans, leaps, sampler, tol, tuple(map(np.array, lines)))
 
 
 def _at_time(field: Field, t: float, x: Array) -> Array:

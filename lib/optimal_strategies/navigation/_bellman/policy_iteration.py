@@ -235,7 +235,8 @@ def stationary(
         0.0 if process.discount else decay * np.ptp(w) ** 2 / (np.ptp(grid.reward) or 1)
     )
     if mesh.sampler is not None:
-        hidden = max(hidden, 2 * SHARE * mesh.tol * np.abs(value).max())
+        kink = _kink(grid.axes, value[grid.place], isolated=True)
+        hidden = max(hidden, 2 * SHARE * mesh.tol * np.abs(value).max(), 0.75 * kink)
     tables, spread = _tables([_rows(grid, value, w)]), np.ptp(grid.reward[~grid.reset])
     numbers = float(gain), float(hidden), 0.0, float(spread)
     return Solution(grid.axes, np.zeros(1), *tables, *numbers)
@@ -321,11 +322,21 @@ def backwards(
     return Solution(grid.axes, np.array(tau), *_tables(rows), math.nan, hidden, ending)
 
 
-def _kink(axes: tuple[Array, ...], table: Array) -> float:
-    """The most by which a kink between nodes can escape linear interpolation."""
+def _kink(axes: tuple[Array, ...], table: Array, isolated: bool = False) -> float:
+    """The most by which a kink between nodes can escape linear interpolation.
+
+    If `isolated`, only what stands out from the bends nearby counts.
+    """
     worst = 0.0
     for axis, links in enumerate(map(np.diff, axes)):
         turns = np.abs(np.diff(np.diff(np.moveaxis(table, axis, -1)) / links))
         shared = np.minimum(turns[..., 1:], turns[..., :-1])
+        if isolated:
+            spans = links[1:] + links[:-1]
+            bends = np.insert(turns / spans, [0, len(spans)], np.inf, axis=-1)
+            nearby = np.maximum(bends[..., :-3], bends[..., 3:])
+            shared = np.maximum(
+                shared - 2 * nearby * np.maximum(spans[1:], spans[:-1]), 0
+            )
         worst += float((shared * links[1:-1]).max())
     return worst

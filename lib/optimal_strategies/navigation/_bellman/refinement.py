@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +12,10 @@ import numpy as np
 from ... import _validate
 from ..._validate import Array
 from ...errors import ConvergenceError
-from ..diffusion import LIMIT, Diffusion, takes_time
+from ..diffusion import LIMIT, Diffusion, sample, takes_time
 from ..grid_policy import corners, stencil
 from . import policy_iteration
-from .mesh import Mesh, cut, precision, resolving_mesh
+from .mesh import Mesh, cut, generic_controls, precision, resolving_mesh
 from .solution import Solution, resample
 
 MAX_NODES = {1: 300_000, 2: 800_000}  # by dimension
@@ -67,20 +68,31 @@ def _sag(found: Solution, axis: int, periodic: bool) -> Array:
     return np.maximum(bends[1:], bends[:-1]) * links**2 / 4
 
 
+def _barriers(process: Diffusion, mesh: Mesh) -> Iterator[tuple[int, int, int]]:
+    """For each side of a wall or a line of jumps: its axis, its node and the next."""
+    for k, knots in enumerate(mesh.axes):
+        nodes = {int(np.abs(knots - point).argmin()) for point in mesh.lines[k]}
+        if not np.ravel(process.periodic)[k]:
+            nodes |= {0, len(knots) - 1}
+        for node, side in itertools.product(sorted(nodes), (-1, 1)):
+            if 0 <= node + side < len(knots):
+                yield k, node, node + side
+
+
 def _line_walls(process: Diffusion, t_f: float, mesh: Mesh, found: Solution) -> Mesh:
     """Grade the mesh towards each wall, down to the thickness D/|drift| of its layer.
 
-    There is a layer too where a reset from the wall would leave the value sloping.
+    There is a layer too at a jump in a term, and where a reset from the wall would
+    leave the value sloping.
     Grids that all step over a layer agree with each other, and are all wrong.
     """
     axes, x = list(mesh.axes), np.array(np.meshgrid(*mesh.axes, indexing="ij"))
     rows = np.unique(np.linspace(0, len(found.tau) - 1, 8).astype(int))
     slack = mesh.tol if mesh.sampler else mesh.tol / 30
-    for k, end in itertools.product(range(len(axes)), (0, -1)):
-        if np.ravel(process.periodic)[k]:
-            continue
-        knots, beside = mesh.axes[k], 1 if end == 0 else -2
-        wall = x.take(end, k + 1).reshape(len(axes), -1)
+    for k, end, beside in _barriers(process, mesh):
+        knots = mesh.axes[k]
+        inner = 0 < end < len(knots) - 1
+        wall = x.take(beside if inner else end, k + 1).reshape(len(axes), -1)
         link, peclet = knots[beside] - knots[end], 0.0
         for row in rows:
             if mesh.sampler is None:  # Scharfetter and Gummel's rates need no help.
@@ -97,7 +109,7 @@ def _line_walls(process: Diffusion, t_f: float, mesh: Mesh, found: Solution) -> 
                 for name in ("D", "drift")
             )
             peclet = max(peclet, np.max(np.abs(drift * link) / (D + LIMIT**-3)))
-        if callable(process.cost) or callable(process.x_reset):
+        if not inner and (callable(process.cost) or callable(process.x_reset)):
             rise = found.value.take(beside, k + 1) - found.value.take(end, k + 1)
             rise = np.max(rise * (found.margin.take(end, k + 1) == 0))
             peclet = max(peclet, rise / (slack * found.size or 1.0))
@@ -123,7 +135,8 @@ def _adapt(process: Diffusion, t_f: float, mesh: Mesh) -> tuple[Mesh, Solution |
         allowed = 6.5 * max(mesh.tol, 5e-4) * found.size
         # A plane has cubic interpolation, and extrapolation if all is smooth.
         if process.dimension == 2:
-            allowed *= 2.5 if t_f < math.inf else 4.0 if found.margin.all() else 0.5
+            smooth = found.margin.all() and found.hidden < mesh.tol * found.size
+            allowed *= 2.5 if t_f < math.inf else 4.0 if smooth else 0.5
         sags = [_sag(found, *pair) for pair in enumerate(np.ravel(process.periodic))]
         if max(sag.max() for sag in sags) <= allowed:
             break
@@ -249,7 +262,9 @@ def _stationary_answer(grids: list[Solution], error: float) -> Answer:
     rough, sharp = (_extrapolate(a, b, a.axes) for a, b in itertools.pairwise(grids))
     left = float(_changes(rough, sharp)[0])
     if left > error / 2:
-        return answer
+        # The largest change may have fallen threefold while others, at a wall, did not.
+        last = float(_changes(*grids[1:])[0])
+        return answer._replace(error=max(error, min(last, last / 2 + left)))
     rest = max(2 * abs(sharp.gain - rough.gain), change * left / (error or 1.0))
     gain_error = min(answer.gain_error, rest)
     # The error of fourth order goes the same way, which is Romberg's method.
@@ -293,9 +308,21 @@ def refine(process: Diffusion, t_f: float, tol: float) -> Answer:
     if isinstance(found, Answer):
         return found
     advice = "smooth any jump that moves" if t_f < math.inf else "add a discount"
+    if process.dimension == 2 and not np.all(_noise(process, mesh)):
+        advice = "add noise: where D is zero, nothing smooths the value's kinks"
+    elif process.discount and math.isinf(t_f):
+        advice = "smooth any jump"
     raise ConvergenceError(
         f"the finest grid allowed reaches {found:.1e}, not tol = {tol:g}; raise "
         f"tol, narrow the domain, or {advice}"
+    )
+
+
+def _noise(process: Diffusion, mesh: Mesh) -> Array:
+    """Each coordinate's largest D on a mesh in the plane."""
+    x = np.reshape(np.meshgrid(*mesh.axes), (2, -1))
+    return np.asarray(
+        sample(process, "D", x, 0.0, generic_controls(process)).max(axis=1)
     )
 
 
