@@ -12,8 +12,8 @@ from .plans import HJBPlan, best_plan
 def solve_hjb(process: Diffusion, t_f: float = math.inf, tol: float = 1e-3) -> HJBPlan:
     """Solve the Hamilton–Jacobi–Bellman equation, for the controls and the resets.
 
-    With H = reward + Σ (drift ∂J/∂x + D ∂²J/∂x²), summed over the coordinates, it is
-    min(discount J - ∂J/∂t - max H, J - J(x_reset) + cost) = 0, where the maximum is
+    With H = reward + Σ (drift ∂V/∂x + D ∂²V/∂x²), summed over the coordinates, it is
+    min(discount V - ∂V/∂t - max H, V - V(x_reset) + cost) = 0, where the maximum is
     over the controls (chapter 26). The diffusion becomes a Markov chain on a grid,
     which policy iteration solves. The grid gets more nodes where the value bends, and
     is then refined until the value stops changing.

@@ -40,9 +40,9 @@ class TrackFit(Brief):
         Speed along that heading while walking. The path's own length grows faster,
         since it includes the wobble.
     pause : Estimate or None
-        Mean length of a pause, with any time lost in slowing down and setting off.
+        Mean length t_p of a pause, with any time lost in slowing down and setting off.
     theta_a : Estimate or None
-        The threshold that fits best. It means little if `rule` is another.
+        The threshold θ_a that fits best. It means little if `rule` is another.
     stops : int
         The number of pauses that were seen from start to end.
     rule : str or None
@@ -51,12 +51,12 @@ class TrackFit(Brief):
         Of those four, from equal odds. Under "other" the stops come irregularly, at
         Gaussian headings that do not spread with time, as for an animal that steers.
     best_theta_a : Estimate or None
-        The best threshold for this `D`, `v0` and `pause`, unless a threshold has a
-        probability below 0.01.
+        The best threshold θ_a* for this `D`, `v0` and `pause`, unless a threshold has
+        a probability below 0.01.
     p_optimal : float or None
         Two-sided p-value of the hypothesis that `theta_a` is that best threshold.
     chord : float
-        The time over which each heading was measured. Lags run from 1.5 to 3 chords.
+        The time t_c over which each heading was measured. Lags run from 1.5 to 3 t_c.
     shortest_pause : float
         Shorter halts were counted as walking.
     verdict : str
@@ -174,11 +174,11 @@ def fit_tracks(
     """Estimate a walker's noise, speed, pause and threshold from its positions.
 
     Tracks are split into walks and pauses. Within walks the correlation of headings
-    decays as A exp(-D lag), where tracking noise and a fast wobble change only A, so
-    its slope gives D; errors come from a block jackknife. The headings that follow
-    pauses give each track's bearing, and those before pauses give the threshold. The
-    likelihood of those headings and of the walks' durations compares a threshold
-    with a clock and a Poisson rule. Chapter 28 derives all of this.
+    at the lag s is G(s) ∝ G_0 exp(-D s). Tracking noise and a fast wobble change only
+    G_0, so the slope of log G gives D; errors come from a block jackknife. The headings
+    that follow pauses give each track's bearing, and those before pauses give the
+    threshold θ_a. The likelihood of those headings and of the walks' durations compares
+    a threshold with a clock and a Poisson rule. Chapter 28 derives all of this.
 
     The animal is taken to reorient in every pause and at no other time, and its walks
     to last many strides; otherwise the wobble passes for diffusion. If it also steers

@@ -1,9 +1,9 @@
 """Any `Diffusion` as a controlled Markov chain on a tensor grid (chapter 26).
 
-Along each axis, drift J' + D J'' becomes hops to the two neighbours, by central
+Along each axis, drift V' + D V'' becomes hops to the two neighbours, by central
 differences. Where the drift would make a rate negative, D is raised just enough to
 prevent it, which is upwinding (Kushner and Dupuis 2001). That alone is of first order.
-So the added diffusion, times a limited estimate of J'', is taken off the reward again:
+So the added diffusion, times a limited estimate of V'', is taken off the reward again:
 a deferred correction, which leaves the chain a chain, and policy iteration convergent.
 """
 
@@ -37,9 +37,9 @@ SIDES = np.array([[-1], [1]])
 def _hamiltonian(
     nodes: Index, D: Array, drift: Array, local: Array, correction: Array, out: Array
 ) -> None:
-    """Add to the reward in `out` the rate at which the hops change J.
+    """Add to the reward in `out` the rate at which the hops change V.
 
-    For each node and axis, `local` has J', J'' and the half links down and up.
+    For each node and axis, `local` has V', V'' and the half links down and up.
     """
     for k in range(len(D)):
         for i in range(len(nodes)):
@@ -54,7 +54,7 @@ def _hamiltonian(
 def _differences(
     w: Array, neighbours: Index, first: Array, second: Array, local: Array
 ) -> None:
-    """Put J' and J'' along each axis in `local`."""
+    """Put V' and V'' along each axis in `local`."""
     for k in range(len(neighbours)):
         for i in range(len(w)):
             down, up = w[neighbours[k, 0, i]] - w[i], w[neighbours[k, 1, i]] - w[i]
@@ -66,10 +66,10 @@ def _differences(
 def _limit(
     neighbours: Index, wall: NDArray[np.bool_], local: Array, correction: Array
 ) -> None:
-    """Van Leer's limiter: the harmonic mean of J'' here and downstream.
+    """Van Leer's limiter: the harmonic mean of V'' here and downstream.
 
     A kink between the two nodes bends both, and would pay the state to hop to and fro
-    across it. So the mean may not stand far above J'' on either side of the pair.
+    across it. So the mean may not stand far above V'' on either side of the pair.
     """
     for k in range(len(neighbours)):
         for side in range(2):

@@ -2,13 +2,13 @@
 
 Finite volumes turn the diffusion into a Markov chain that hops up or down at given
 rates (chapter 9). Its nodes are put on a ring that starts at the reset point; a
-reflecting end is a link with rate zero. In terms of w = J - J(x_reset), a time step and
+reflecting end is a link with rate zero. In terms of w = V - V(x_reset), a time step and
 a stationary problem both read
 
     decay w + gain - up (w[i+1] - w[i]) - down (w[i-1] - w[i]) = source
 
 where the state is left alone, and w = -cost where it is reset. The number `gain` is
-decay J(x_reset), and is fixed by w[0] = 0. Policy iteration (Bertsekas 2017) solves
+decay V(x_reset), and is fixed by w[0] = 0. Policy iteration (Bertsekas 2017) solves
 these linear equations for one policy, switches every node at which the other action is
 better, and repeats until none is.
 
@@ -247,8 +247,8 @@ def backwards(
 ) -> Solution | None:
     """Step back from the end by the second-order backward differentiation formula.
 
-    With ΔJ the change in a step h, and m = h/(h + the step before), BDF2 takes
-    ∂J/∂τ = (1 + m) ΔJ/h - m × (the slope of the step before).
+    With ΔV the change in a step h, and m = h/(h + the step before), BDF2 takes
+    ∂V/∂τ = (1 + m) ΔV/h - m × (the slope of the step before).
 
     The value has a kink in time wherever a reset region is born, so the steps adapt:
     each must land near the line through the last two. Returns None if there are too
@@ -288,7 +288,7 @@ def backwards(
         memory = step / (step + last_step)
         rate = (1 + memory) / step
         decay, guess = rate + process.discount, J + step * slope
-        # The change of level is solved for, so a large J costs no digits of w.
+        # The change of level is solved for, so a large V costs no digits of w.
         source = rate * (J - J[origin]) + memory * slope - process.discount * J[origin]
         worth = max(size, np.abs(J).max()) * max(1 / t_f, process.discount, rate / 300)
         w, gain = grid.step(source, decay, guess - J[origin], worth)

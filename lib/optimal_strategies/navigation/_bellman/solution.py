@@ -11,7 +11,7 @@ from ..grid_policy import stencil
 
 
 class Solution(NamedTuple):
-    """J, its height above the floor and each control, by time remaining and node."""
+    """V, its height above the floor and each control, by time remaining and node."""
 
     axes: tuple[Array, ...]
     tau: Array

@@ -1,7 +1,8 @@
 """D and the speed, from the decay of the heading correlation within walks (chapter 28).
 
-Headings are those of chords. Between chords that do not touch, the correlation is
-A exp(-D (lag - chord/3)). Noise and wobble lower only A, so the slope gives D.
+Headings are those of chords of duration t_c. Between chords that do not touch, the
+correlation at the lag s is G(s) = G_0 exp(-D (s - t_c/3)). Noise and wobble lower only
+G_0, so the slope of log G gives D.
 """
 
 from __future__ import annotations
@@ -36,7 +37,7 @@ class Motion(NamedTuple):
     D_error: float
     speed: float
     speed_error: float
-    noise: float  # the variance that wobble and tracking add to a chord's heading
+    noise: float  # σ_θ², the variance that wobble and tracking add to a heading
     apparent: Array  # at each lag, what D would be if there were no such noise
 
 
@@ -100,7 +101,7 @@ def _sums(walks: list[Walk]) -> list[Sums]:
 
 
 def effective_lags(chord: int, lags: Array, D: float, mean_time: float) -> Array:
-    """-log(correlation)/D, for noiseless chords within walks that a threshold ends.
+    """-log G(s)/D, for noiseless chords within walks that a threshold ends.
 
     Such walks are cut short just when they turn most, so the rest look straighter
     than free diffusion. The triangle (6.15) is propagated by its sine modes between
@@ -136,13 +137,13 @@ def effective_lags(chord: int, lags: Array, D: float, mean_time: float) -> Array
 
 
 def _line(total: Array, chord: int, lags: Array) -> Array:
-    """D, the speed and -log A from sums, which may have leading axes."""
+    """D, the speed and -log G_0 from sums, which may have leading axes."""
     pairs, cosine, projected = np.moveaxis(total, -2, 0)
     decay, centred = -np.log(cosine / pairs), lags - lags.mean()
     D = decay @ centred / (centred @ centred)
     noise = decay.mean(axis=-1) - D * lags.mean()
-    # A heading's noise shortens the projection on it by √A, and the correlation by
-    # A. A chord is shorter than its arc by the share D chord/6.
+    # A heading's noise shortens the projection on it by √G_0, and the correlation by
+    # G_0. A chord is shorter than its arc by the share D t_c/6.
     speed = projected[..., 0] / cosine[..., 0] * np.exp(D * chord / 6 - noise / 2)
     return np.array([D, speed, noise])
 

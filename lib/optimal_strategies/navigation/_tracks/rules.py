@@ -86,7 +86,7 @@ def _log_density(angle: Array, centre: Array | float, variance: Array) -> Array:
 
 
 def lag_behind(D: float, chord: int) -> float:
-    """How far the last chord's heading falls short of the threshold, on average.
+    """How far the last chord's heading falls short of θ_a, on average.
 
     Backwards from a first passage, the distance to the threshold is a Bessel process
     of dimension three, with the mean 4 √(D s/π) after a time s.
@@ -104,7 +104,7 @@ class Crossing(NamedTuple):
 
 def crossing(found: Ends, chord: int, motion: Motion) -> Crossing:
     """Maximum likelihood for headings of one size and either sign."""
-    # The Bessel process's mean over a chord has the variance 0.26 D chord.
+    # The Bessel process's mean over a chord has the variance 0.26 D t_c.
     variance = motion.noise + 0.26 * motion.D * chord + found.doubt
 
     def loss(size: float) -> float:
