@@ -169,6 +169,27 @@ def test_steps_are_even_across_a_jump_in_the_noise():
 
 
 @compiled
+def test_a_jump_in_one_of_two_noises_leaves_little_bias():
+    plane = Diffusion(
+        domain=[(-1, 1), (-2, 2)],
+        D=lambda x: (np.where(x[0] > 0, 0.1, 1.0), 0.3),
+        reward=lambda x: x[0] > 0,
+        discount=2.0,
+    )
+    left, right = (k * math.tanh(k) for k in (math.sqrt(2), math.sqrt(20)))
+    run = simulate(plane, lambda x: False, 4.0, 1000, 0, x0=(0, 0))
+    assert run.reward.agrees_with(right / (left + right) / 2, 2.5)
+
+
+@compiled
+def test_a_pulse_between_the_sheets_of_the_table_has_its_true_length():
+    line = Diffusion(
+        domain=(-6, 6), D=0.01, reward=lambda x, t: x * x + 10 * ((t > 3.3) & (t < 3.4))
+    )
+    assert simulate(line, lambda x: False, 10.0, 3000, 0).reward.agrees_with(2.0)
+
+
+@compiled
 def test_the_bias_is_a_fraction_of_the_standard_error():
     """The longest step is biased by several standard errors here."""
     trap = Diffusion(domain=(-8, 8), drift=lambda x: -x, reward=lambda x: x * x)

@@ -20,6 +20,7 @@ GRIDS = {
 }
 _SCAN = 2**16
 _BISECTIONS = 24
+_SLICES = 32  # of the time between two sheets, where a term jumps
 _FAR = 1e3  # the gap at a time when the policy resets nowhere
 
 
@@ -114,9 +115,10 @@ class ClosedLoop:
 
         motion = np.zeros((heun.MOTION_TERMS, len(t)))
         D = self.sample("D", x, t, chosen) / size**2
-        motion[heun.DRIFT :][:count] = self.sample("drift", x, t, chosen) / size
+        integrated = [*range(heun.DRIFT, heun.DRIFT + count), heun.REWARD]
+        motion[integrated] = self._drift_and_reward(x, t, chosen)
         motion[heun.NOISE :][:count] = np.sqrt(2 * D)
-        motion[heun.REWARD] = self.sample("reward", x, t, chosen)
+        sudden, shifts = self._jumps_in_time(motion[integrated], x, t, shape)
         # Any clock is valid. This one is kept from stalling where the noise vanishes.
         rate = D.sum(axis=0) / (D.max() or 1.0)
         motion[heun.PACE] = 1 / np.maximum(rate, 1e-3)
@@ -136,15 +138,45 @@ class ClosedLoop:
         kept = self._fill_jumps(jumps, used, self.to_states(origin[:, used]), t[used])
 
         if steps is None:
-            steps = self._steps(motion.reshape(-1, *shape), inside)
+            steps = self._steps(motion.reshape(-1, *shape), inside, sudden)
         motion[heun.STEP] = steps.ravel()
         beside = self._beside_jumps(motion[heun.PACE].reshape(shape))
-        for term in (*range(heun.DRIFT, heun.DRIFT + count), heun.REWARD):
+        for term, shift in zip(integrated, shifts, strict=True):
             _centre_chords(motion[term].reshape(shape))
+            motion[term] += shift.ravel()
         return Tables(
             motion.reshape(-1, *shape), jumps.reshape(-1, *shape), kept,
             motion.min(axis=1), motion.max(axis=1), steps[beside].max(initial=0.0),
         )  # fmt: skip
+
+    def _drift_and_reward(self, x: Array, t: Array, controls: Any) -> Array:
+        drift = self.sample("drift", x, t, controls) / (self.high - self.low)
+        return np.vstack([drift, self.sample("reward", x, t, controls)])
+
+    def _jumps_in_time(
+        self, terms: Array, x: Array, t: Array, shape: tuple[int, ...]
+    ) -> tuple[Any, Array]:
+        """The nodes after which `terms` jump, and shifts that keep their integrals.
+
+        A table alone would put every jump half way between two sheets.
+        """
+        terms = terms.reshape(-1, *shape)
+        rises, span = np.diff(terms, axis=1), np.ptp(terms, (1, 2, 3), keepdims=True)
+        sudden, shifts = np.zeros(shape, bool), np.zeros_like(terms)
+        sudden[:-1] = (np.abs(rises) > span / 20).any(axis=0)
+        if sudden.any():
+            nodes, link = np.flatnonzero(sudden), self.duration / (shape[0] - 1)
+            mean = np.zeros((len(terms), len(nodes)))
+            for fraction in (np.arange(_SLICES) + 0.5) / _SLICES:
+                at = x[:, nodes], t[nodes] + fraction * link
+                rows = zip(self.process.controls, self.decisions(*at)[1:], strict=True)
+                mean += self._drift_and_reward(*at, dict(rows)) / _SLICES
+            shifts[:, sudden] = (
+                mean - terms[:, sudden] - rises[:, sudden[:-1]] / 2
+            ) / 2
+            shifts += np.roll(shifts, 1, axis=1)
+            shifts[:, [0, -1]] *= 2  # The first and last sheets have half the weight.
+        return sudden, shifts
 
     def _fill_jumps(
         self, jumps: Array, used: Any, x: Array, t: Array
@@ -227,7 +259,7 @@ class ClosedLoop:
         axis, beyond = -1 - coordinate, [0 if self.periodic[coordinate] else -1]
         return np.abs(np.diff(table, axis=axis, append=table.take(beyond, axis)))
 
-    def _steps(self, motion: Array, inside: Any) -> Array:
+    def _steps(self, motion: Array, inside: Any, sudden: Any) -> Array:
         """At each node, about the longest step that is not grossly wrong."""
         from scipy.ndimage import maximum_filter
 
@@ -283,6 +315,10 @@ class ClosedLoop:
         if self.process.discount:
             longest = min(longest, 0.5 / self.process.discount)
         table = np.minimum(table, min(longest, self.period / 2))
+        # Steps must not pass over a jump in time, even where a rough table spreads it.
+        if sudden.any():
+            near = maximum_filter(sudden, 41, axes=0)
+            table[near] = table[near].clip(max=self.duration / len(inside))
         # The trapezoid's errors at a jump in D cancel only if steps are equally long on
         # both sides, by the noise's clock. Otherwise they fall as the root of the step.
         pace = motion[heun.PACE]

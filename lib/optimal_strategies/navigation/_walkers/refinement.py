@@ -172,7 +172,12 @@ def _order(loop: ClosedLoop, tables: Tables, found: Outcome) -> float:
             *(loop.rises(motion[k], axis) for axis in range(count)),
         )
     )
-    noise = (motion[heun.NOISE + k] ** 2 * motion[heun.PACE] for k in range(count))
+    noise = [motion[heun.NOISE + k] ** 2 * motion[heun.PACE] for k in range(count)]
+    # In a plane, one clock cannot make both noises constant across a jump in D.
+    if count == 2 and any(
+        loop.rises(each, k).max() > each.max() / 10 for k, each in enumerate(noise)
+    ):
+        return 0.5
     varies = any(np.ptp(each) > 1e-9 * each.max() for each in noise)
     ends = loop.to_unit(found.states[..., -1])[~np.array(loop.periodic)]
     at_wall = (np.abs(ends - 0.5) > 0.48).any()
