@@ -266,7 +266,9 @@ def _stationary_answer(grids: list[Solution], error: float) -> Answer:
         last = float(_changes(*grids[1:])[0])
         return answer._replace(error=max(error, min(last, last / 2 + left)))
     rest = max(2 * abs(sharp.gain - rough.gain), change * left / (error or 1.0))
-    gain_error = min(answer.gain_error, rest)
+    # Part of the gain's error depends on where a reset's edge lies among the nodes.
+    irregular = 0.0 if fine.margin.all() else change / 2
+    gain_error = min(answer.gain_error, max(rest, irregular))
     # The error of fourth order goes the same way, which is Romberg's method.
     error, sharp = (
         max(2 * left, fine.hidden),
