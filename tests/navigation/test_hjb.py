@@ -298,6 +298,20 @@ def two_media(*_):
     )
 
 
+def off_the_wall(*_):
+    """A reward that is the same everywhere but on the wall itself."""
+    return beside_a_circle(np.ones_like, (0, 1), 0.0, lambda x: x > 0, np.ones_like)
+
+
+def sawtooth(*_):
+    """With no noise, ride round a circle whose reward jumps where it closes."""
+    process, t_f, value, _ = beside_a_circle(
+        lambda x: x + 1 - np.exp(x) / math.expm1(1), (0, 1), 0.0, lambda x: x
+    )
+    changes = {"periodic": True, "drift": (1.0, 0.0), "controls": {}}
+    return dataclasses.replace(process, **changes), t_f, value, None
+
+
 def miss(family, dimension, horizon, seed, tol=1e-3):
     """The true errors of the value and the gain, as fractions of those claimed."""
     process, t_f, J, gain = family(np.random.default_rng(seed), dimension, horizon)
@@ -329,6 +343,8 @@ def miss(family, dimension, horizon, seed, tol=1e-3):
         (into_a_band, 2, "discounted", 1e-3),
         (either_way, 2, "discounted", 1e-3),
         (two_media, 2, "discounted", 1e-3),
+        (off_the_wall, 2, "discounted", 1e-3),
+        (sawtooth, 2, "discounted", 1e-3),
     ],
 )
 def test_the_error_estimate_holds(family, dimension, horizon, tol):

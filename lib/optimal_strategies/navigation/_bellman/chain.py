@@ -155,6 +155,9 @@ class Chain:
         span, other = self.links.sum(axis=1, keepdims=True), self.links[:, ::-1]
         self.wall = (self.links == 0).any(axis=1, keepdims=True)
         inverse = (self.links > 0) / (np.where(self.links > 0, self.links, 1.0) * span)
+        # A term such as x > 0 is sampled just inside the wall, not on it.
+        inwards = np.sign(self.links[:, 1]) - np.sign(self.links[:, 0])
+        self.inside = self.x + inwards * [[8 * precision(x)] for x in self.axes]
         # At a wall, the equation is integrated over the half link that is left.
         self.first = SIDES * np.where(self.wall, span, other) * inverse
         self.second = 2 * inverse
@@ -199,7 +202,7 @@ class Chain:
         if not ((first := self.rough is None) or self.changing):
             return
         generic = np.array([*generic_controls(self.process).values()])
-        values = {name: self._sample(name, self.x, generic) for name in CONTROLLED}
+        values = {name: self._sample(name, self.inside, generic) for name in CONTROLLED}
         for name in CONTROLLED:
             if set(self.sampler.arguments[name]) <= {"t"}:
                 self.fixed[name] = values[name]
@@ -240,7 +243,7 @@ class Chain:
             if callable(getattr(self.process, name)):
                 means = (rows.reshape(len(rows), *shape) * weights).sum(axis=2)
                 offsets = self.offsets[name] = np.zeros((len(rows), len(self.nodes)))
-                offsets[:, nodes] = means - self._sample(name, self.x[:, nodes], u)
+                offsets[:, nodes] = means - self._sample(name, self.inside[:, nodes], u)
 
     def _either_side(self, name: str) -> Array:
         """A term just off each node, in the direction of each corner of its cell."""
@@ -286,7 +289,7 @@ class Chain:
         return (self.weights * (w[self.corners] - w)).sum(axis=0)
 
     def _terms(self, nodes: Index, u: Array) -> list[Array]:
-        x, found = self.x.take(nodes, axis=1), []
+        x, found = self.inside.take(nodes, axis=1), []
         for name in CONTROLLED:
             fixed = self.fixed.get(name)
             rows = self._sample(name, x, u) if fixed is None else fixed.take(nodes, 1)

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from ..._validate import Array
 from ...errors import ConvergenceError
 from ..diffusion import (
+    CONTROLLED,
     LIMIT,
     LOWEST,
     PER_COORDINATE,
@@ -297,6 +298,14 @@ def _straight_jumps(field: Field, axes: list[Array], k: int, times: Array) -> Ar
     return np.unique(ends.mean(axis=0)[np.abs(rise) > least])
 
 
+def _seam(field: Field, axes: list[Array], k: int, t: float) -> list[float]:
+    """Both ends of the periodic coordinate `k`, if the term jumps where they meet."""
+    table = field(np.reshape(np.meshgrid(*axes, indexing="ij"), (2, -1)), t)
+    first, last = table.reshape(len(axes[0]), -1).take([0, -1], k).swapaxes(0, k)
+    jumps = np.abs(last - first).max() > 1e-6 * np.abs(table).max()
+    return [axes[k][0], axes[k][-1]] if jumps else []
+
+
 def _through(knots: Array, points: list[float], fixed: Array) -> Array:
     """`knots` with `points`, which displace any close knot that is not `fixed`."""
     for point in points:
@@ -384,6 +393,8 @@ def resolving_mesh(process: Diffusion, t_f: float, tol: float = 1e-3) -> Mesh:
             _scan_plane(name, field, axes, times)
             for k, line in enumerate(lines):
                 line.extend(_straight_jumps(field, axes, k, times))
+                if process.periodic[k] and name in CONTROLLED:
+                    line.extend(_seam(field, axes, k, times[0]))
             if changing:
                 time.scan(name, functools.partial(_mean_over, field, spots))
         elif changing:
