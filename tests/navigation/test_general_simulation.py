@@ -396,3 +396,18 @@ def test_a_plan_does_not_spill_over_a_jump_in_the_price():
     )
     plan = nav.solve_resetting(process)
     assert simulate(process, plan, 20.0, seed=0).speed.agrees_with(plan.gain)
+
+
+@pytest.mark.compiled
+def test_walkers_that_rest_on_a_jump_in_the_reward_are_refused():
+    process = Diffusion(
+        domain=[(-2, 3), (0, 1)], D=(0, 0.1), drift=lambda x, u: (u, 0), cost=np.inf,
+        reward=lambda x: 1.0 * (abs(x[0]) < 0.4), controls={"u": (-1, 1)}, discount=1.0,
+    )  # fmt: skip
+
+    def stopping_at(edge):
+        return simulate(process, lambda x: -1.0 * (x[0] > edge), x0=(1, 0.5), seed=0)
+
+    with pytest.raises(nav.ConvergenceError, match="just where the reward jumps"):
+        stopping_at(0.4)
+    assert stopping_at(0.2).reward.mean == pytest.approx(np.exp(-0.6), rel=5e-3)

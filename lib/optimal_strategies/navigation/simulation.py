@@ -73,6 +73,8 @@ def simulate(
     and grid are refined until much coarser ones put the bias of the reward and rate
     below half a standard error. A feature can be missed if it is narrower than 1/65,536
     of the domain in one dimension or 1/256 in two; if the time matters, 1/512 and 1/64.
+    Resets that begin abruptly at some time may begin late by 1/256 of the duration, or
+    1/32 in two dimensions.
 
     Parameters
     ----------
@@ -120,7 +122,8 @@ def simulate(
     ------
     ConvergenceError
         If no step and grid within the limits bring the bias below the standard error,
-        or if a stationary start is wanted and the walkers do not forget their start.
+        if a stationary start is wanted and the walkers do not forget their start, or if
+        walkers without noise come to rest on a jump in the reward.
 
     Examples
     --------

@@ -325,6 +325,27 @@ class ClosedLoop:
         even = (table / pace)[self._beside_jumps(pace)].min(initial=math.inf)
         return np.minimum(table, even * pace)
 
+    def rest_on_a_jump(self, tables: Tables, x: Array) -> bool:
+        """Whether any of the states `x` rests, with no noise, where the reward jumps.
+
+        No table can tell on which side it lies.
+        """
+        from scipy.ndimage import maximum_filter
+
+        motion = tables.motion[:, -1]
+        reward, stuck = motion[heun.REWARD], np.zeros(motion.shape[1:], bool)
+        for k in range(self.process.dimension):
+            if (quiet := motion[heun.NOISE + k] == 0).any():
+                drift = motion[heun.DRIFT + k]
+                signs = [
+                    self.rises(reward, k) > np.ptp(reward) / 4,
+                    drift >= 0,
+                    drift <= 0,
+                ]
+                stuck |= quiet & maximum_filter(signs, 5, axes=-1 - k).all(axis=0)
+        nodes = np.rint(self.to_unit(x) * (motion.shape[-1] - 1)).astype(int)
+        return bool(stuck[nodes[1] if len(x) == 2 else 0, nodes[0]].any())
+
     def _beside_jumps(self, pace: Array) -> Any:
         """Whether each node is next to a jump in D."""
         rate, beside = 1 / pace, np.zeros(pace.shape, bool)

@@ -339,6 +339,11 @@ def run(
             scale, coarse, bias = short, fine, bias / gain
         elif bias / gain <= _BIAS_ALLOWED:
             break
+    if loop.rest_on_a_jump(tables, fine.states[..., -1]):
+        raise ConvergenceError(
+            "walkers come to rest, with no noise, just where the reward jumps, so "
+            "rounding decides what they earn; smooth the jump, or give a D above zero"
+        )
     if paths and fine.counts.any():  # The same walk again, with room for its resets.
         return walk(tables, short, seed, fine=True, room=int(fine.counts.max()))
     return fine
