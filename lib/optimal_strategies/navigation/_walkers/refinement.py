@@ -228,6 +228,14 @@ def _mixing_time(
     )
 
 
+def _refuse_rest_on_a_jump(loop: ClosedLoop, tables: Tables, found: Outcome) -> None:
+    if loop.rest_on_a_jump(tables, found.states[..., -1]):
+        raise ConvergenceError(
+            "walkers come to rest, with no noise, just where the reward jumps, so "
+            "rounding decides what they earn; smooth the jump, or give a D above zero"
+        )
+
+
 def run(
     loop: ClosedLoop,
     start: Array,
@@ -311,6 +319,7 @@ def run(
             break
         cells, sheets = finer
         tables = loop.tabulate(cells, sheets)
+    _refuse_rest_on_a_jump(loop, tables, coarse)
     if apart > 2 * _AGREEMENT:
         raise ConvergenceError(
             f"a table of {cells} cells along each coordinate is too coarse for the "
@@ -339,11 +348,7 @@ def run(
             scale, coarse, bias = short, fine, bias / gain
         elif bias / gain <= _BIAS_ALLOWED:
             break
-    if loop.rest_on_a_jump(tables, fine.states[..., -1]):
-        raise ConvergenceError(
-            "walkers come to rest, with no noise, just where the reward jumps, so "
-            "rounding decides what they earn; smooth the jump, or give a D above zero"
-        )
+    _refuse_rest_on_a_jump(loop, tables, fine)
     if paths and fine.counts.any():  # The same walk again, with room for its resets.
         return walk(tables, short, seed, fine=True, room=int(fine.counts.max()))
     return fine
