@@ -197,7 +197,7 @@ def stop_a_swing(rng):
 
 
 @compiled
-@pytest.mark.parametrize("seed", [0, 1, 2, 70001, 71078])
+@pytest.mark.parametrize("seed", [0, 1, 2, 70001, 71078, 90052])
 @pytest.mark.parametrize("family", [least_time, wall, least_energy, stop_a_swing])
 def test_generated_problems(family, seed):
     problem, right = family(np.random.default_rng(seed))

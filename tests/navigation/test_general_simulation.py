@@ -405,9 +405,9 @@ def test_walkers_that_rest_on_a_jump_in_the_reward_are_refused():
         reward=lambda x: 1.0 * (abs(x[0]) < 0.4), controls={"u": (-1, 1)}, discount=1.0,
     )  # fmt: skip
 
-    def stopping_at(edge):
-        return simulate(process, lambda x: -1.0 * (x[0] > edge), x0=(1, 0.5), seed=0)
+    def stopping_at(edge, start):
+        return simulate(process, lambda x: -1.0 * (x[0] > edge), x0=(start, 0), seed=0)
 
     with pytest.raises(nav.ConvergenceError, match="just where the reward jumps"):
-        stopping_at(0.4)
-    assert stopping_at(0.2).reward.mean == pytest.approx(np.exp(-0.6), rel=5e-3)
+        stopping_at(0.4, 1.0)
+    assert stopping_at(0.1, 0.3).reward.mean == pytest.approx(1, rel=1e-6)

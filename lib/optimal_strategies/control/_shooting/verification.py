@@ -97,6 +97,7 @@ class Verification:
         self.problem = programme.stages.problem._over(self.schedule)
         self.n, self.stretch = len(self.problem._start), programme.stretch(nodes)
         self.stops: Array = np.empty(0)
+        self.step_tol = TOLERANCE
 
     def result(self) -> Checked | None:
         """The first of the open loop, the closed loop and the restarts to pass."""
@@ -104,6 +105,9 @@ class Verification:
         growth = _growth(
             method.shot.ends, method.scales.nodes, kick, np.empty((2, self.n))
         )
+        if len(self.programme.kind) and growth > 1e3:
+            # A constraint feels the magnified errors of the steps, where no cost may.
+            self.step_tol = max(1e3 * TOLERANCE / growth, 1e-13)
         # Unless errors grow, the cells' cost can stand in for a rough integration's.
         rough = self.cost if growth < 30 and not method.stages.smoothing else None
         found = self.open_loop(rough=rough) if growth < UNSTABLE else None
@@ -124,7 +128,7 @@ class Verification:
         line = self.problem.timeline(schedule)
         integrator = Integrator(self.problem, len(line.table), False)
         with contextlib.suppress(SolverError):
-            line, path = checked_path(integrator, line, TOLERANCE, rough=rough)
+            line, path = checked_path(integrator, line, self.step_tol, rough=rough)
             return self._passes(Checked(self.problem, schedule, line, path), nodes)
         return None
 
@@ -155,7 +159,7 @@ class Verification:
 
         integrator = Integrator(problem, len(line.table), False)
         with contextlib.suppress(SolverError):
-            integrator.integrate(line, TOLERANCE, feedback=steer)
+            integrator.integrate(line, self.step_tol, feedback=steer)
             return self.open_loop(nodes)
         return None
 
