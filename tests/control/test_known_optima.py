@@ -80,6 +80,25 @@ def test_a_cost_that_can_reach_zero():
 
 
 @pytest.mark.compiled
+@pytest.mark.parametrize("seed", range(30))
+def test_a_cart_with_time_to_spare_parks_exactly_on_the_first_grid(seed):
+    rng = np.random.default_rng(seed)
+    x, v = rng.uniform(-3, 3, 2)
+    side = np.sign(x + v * abs(v) / 2)
+    least_time = side * v + 2 * np.sqrt(side * x + v**2 / 2)
+    problem = Problem(
+        lambda x, u: [x[1], u],
+        lambda x: x @ x,
+        [x, v],
+        least_time * rng.uniform(1.1, 2),
+        {"u": Bounded(-1, 1)},
+    )
+    best = solve(problem)
+    assert best.cost < 1e-16 and len(best.schedule["u"]) == 100
+    assert np.abs(best.costates).max() < 1e-7
+
+
+@pytest.mark.compiled
 @methods
 def test_lotka_volterra_fishing(method):
     problem = Problem(

@@ -210,6 +210,19 @@ def _adjoint_errors(
     return error, local.max(axis=1)
 
 
+def _rounding_error(problem: Problem, adjoint: Adjoint, tol: float) -> float:
+    """The relative effect of the inputs' last digits, which no steps can beat."""
+    line = adjoint.line._replace(table=adjoint.line.table * (1 + 1e-14))
+    nudged, _ = _adjoint(problem, line.cut(adjoint.path.times[:-1]), tol)
+    return _adjoint_errors(problem, adjoint, nudged)[0]
+
+
+@np.errstate(all="ignore")
+def costates_vanish(problem: Problem, line: Timeline) -> bool:
+    """Whether they are zero up to rounding, as when a target is hit exactly."""
+    return _rounding_error(problem, _adjoint(problem, line, 1e-6)[0], 1e-6) > 1e-3
+
+
 @np.errstate(all="ignore")
 def checked_adjoint(
     problem: Problem,
@@ -248,11 +261,8 @@ def checked_adjoint(
             fine, _ = _adjoint(problem, line.cut(halves), tol)
             error, local = _adjoint_errors(problem, coarse, fine)
             allowed, stalls = max(100 * costate_tol, 1e-8), error > 0.75 * earlier
-            if stalls and error > allowed:
-                # No steps can beat the effect of the inputs' last digits.
-                nudged = line._replace(table=line.table * (1 + 1e-14)).cut(starts)
-                other, _ = _adjoint(problem, nudged, tol)
-                allowed += 10 * _adjoint_errors(problem, coarse, other)[0]
+            if error > allowed:
+                allowed += 10 * _rounding_error(problem, coarse, tol)
             if error <= allowed:
                 return coarse
             if len(stops) < len(starts):  # Most steps are stable.

@@ -15,7 +15,7 @@ import numpy as np
 
 from ..._validate import Array
 from ...errors import ConvergenceError
-from .._ode.accuracy import checked_adjoint, resolution
+from .._ode.accuracy import checked_adjoint, costates_vanish, resolution
 from .._ode.discrete import whole_steps
 from .._ode.integrator import Integrator
 from .._ode.timeline import merged_times, subdivide
@@ -137,6 +137,9 @@ def refine(
         optimiser, (run, line, path, _) = solved
         durations, fallen = optimiser.feasible.durations, first[1].path.cost - path.cost
         zero = resolution(optimiser.scale.problem, line, path)
+        # Such a schedule is stationary on every grid, and any gain would be noise.
+        if abs(path.cost) <= zero and costates_vanish(optimiser.scale.problem, line):
+            return solved
         scale = max(optimiser.scale(path.cost), zero / GRID_ERROR)
         allowed = GRID_ERROR * scale
         # The bound is far too high on a singular arc. A refinement that could have won
