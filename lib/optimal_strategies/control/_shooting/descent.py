@@ -146,9 +146,11 @@ class Descent:
 
     def _smoothed(self, method: InteriorPoint, share: float) -> Transcription:
         stages, programme = copy.copy(self.stages), method.programme
-        points = programme.points(method.nodes)
+        # A path that stays on a kink shows no size of its argument; one beside it does.
+        beside = method.nodes + 0.1 * method.scales.nodes
+        paths = [programme.points(nodes) for nodes in (method.nodes, beside)]
         stages.flow, stages.final = (
-            smooth(function, stages.slots, *points, share)
+            smooth(function, stages.slots, paths, share)
             for function in (stages.flow, stages.final)
         )
         stages.smoothing = share

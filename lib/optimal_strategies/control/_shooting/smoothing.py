@@ -21,19 +21,20 @@ from .._ode.timeline import Timeline
 def smooth(
     function: Function,
     slots: tuple[int, ...],
-    line: Timeline,
-    states: Any,
-    intervals: Any,
+    paths: list[tuple[Timeline, Any, Any]],
     share: float,
 ) -> Function:
-    """`function`, with each ε this `share` of the largest |g| at these `states`."""
+    """`function`, with each ε this `share` of the largest |g| on these `paths`.
+
+    Each is a timeline, some states, and the interval of each state.
+    """
     graph, found, tape = function.graph, kinks(function, slots), Tape()
     if not found:
         return function
     values = graph.replay(tape)
     arguments = Graph.of(tape, [_argument(graph.nodes[i], values) for i in found])
-    sizes = np.abs(line.apply(routine(arguments), states, intervals))
-    sizes = np.nan_to_num(sizes, posinf=0.0).max(axis=0)
+    seen = [line.apply(routine(arguments), *points) for line, *points in paths]
+    sizes = np.nan_to_num(np.abs(np.vstack(seen)), posinf=0.0).max(axis=0)
     widths = dict(zip(found, share * np.where(sizes > 0, sizes, 1.0), strict=True))
     for index, (operation, *places) in enumerate(graph.nodes):
         operands = [] if operation in LEAVES else [values[i] for i in places]
