@@ -159,6 +159,45 @@ def test_a_minimum_where_the_control_saturates_is_reached(u):
     assert found == pytest.approx(1.02, rel=1e-5)
 
 
+@pytest.mark.compiled
+@pytest.mark.parametrize("seed", range(24))
+def test_a_clipped_control_does_as_well_as_a_bounded_one(seed):
+    rng = np.random.default_rng(seed)
+    T, beyond, effort = rng.uniform(1, 4), rng.uniform(0.3, 3), rng.uniform(1e-3, 0.1)
+    u = [Bounded(0, 2), Bounded(-100, 1000), Bounded()][seed % 3]
+    found = least(
+        lambda x, u: np.clip(u, -1, 1), lambda x: (x - T - beyond) ** 2, 0, T, u, effort
+    )
+    assert found == pytest.approx(beyond**2 + effort * T, rel=1e-5)
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("force", [np.tanh, lambda u: u * np.exp(-u * u / 8)])
+def test_a_constrained_minimum_is_found_within_a_range_that_is_mostly_flat(seed, force):
+    rng = np.random.default_rng(seed)
+    goal, (low, high) = rng.uniform(0.1, 0.6), 10 ** rng.uniform(1, 4, 2)
+    limit = [control.Always(lambda x: x, high=5), control.AtEnd(lambda x: x, low=goal)]
+    problem = Problem(
+        lambda x, u: force(u), lambda x: 0 * x, 0.0, 3.0, {"u": Bounded(-low, high)},
+        lambda x, u: force(u) ** 2 + (x - goal) ** 2,
+        constraints={"limit": limit[seed % 2]},
+    )  # fmt: skip
+    right = goal**2 * np.tanh(3) ** (-1 if seed % 2 else 1)
+    assert control.solve(problem).cost == pytest.approx(right, rel=1e-3)
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("size, high", [(0.21, 380), (0.064, 4.9), (9, 420)])
+def test_the_barrier_does_not_strand_a_control_on_a_plateau(size, high):
+    problem = Problem(
+        lambda x, u: np.tanh(u / size), lambda x: 0 * x, 0.0, 3.0,
+        {"u": Bounded(0, high)}, lambda x, u: np.tanh(u / size) ** 2 + (x - 0.3) ** 2,
+        constraints={"end": control.AtEnd(lambda x: x, low=0.3)},
+    )  # fmt: skip
+    assert control.solve(problem).cost == pytest.approx(0.09 / np.tanh(3), rel=1e-3)
+
+
 def test_a_minimum_at_the_tip_of_a_norm_is_reached():
     def distance(x):
         return np.linalg.norm(x - [3, 4])

@@ -86,10 +86,11 @@ def test_a_cart_with_time_to_spare_parks_exactly_on_the_first_grid(seed):
     x, v = rng.uniform(-3, 3, 2)
     side = np.sign(x + v * abs(v) / 2)
     least_time = side * v + 2 * np.sqrt(side * x + v**2 / 2)
+    goal = [0, 100][seed % 2]
     problem = Problem(
         lambda x, u: [x[1], u],
-        lambda x: x @ x,
-        [x, v],
+        lambda x: (x[0] - goal) ** 2 + x[1] ** 2,
+        [x + goal, v],
         least_time * rng.uniform(1.1, 2),
         {"u": Bounded(-1, 1)},
     )

@@ -1,5 +1,6 @@
 """Integrations that check their own result."""
 
+import copy
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -211,10 +212,15 @@ def _adjoint_errors(
 
 
 def _rounding_error(problem: Problem, adjoint: Adjoint, tol: float) -> float:
-    """The relative effect of the inputs' last digits, which no steps can beat."""
-    line = adjoint.line._replace(table=adjoint.line.table * (1 + 1e-14))
-    nudged, _ = _adjoint(problem, line.cut(adjoint.path.times[:-1]), tol)
-    return _adjoint_errors(problem, adjoint, nudged)[0]
+    """The relative effect of the last digits of x0 and inputs, which no steps beat."""
+    line, errors = adjoint.line.cut(adjoint.path.times[:-1]), []
+    # A second pass may take other steps, so one with no nudge is the baseline.
+    for nudge in (1.0, 1 + 1e-14):
+        nudged = copy.copy(problem)
+        vars(nudged)["_start"] = problem._start * nudge
+        other, _ = _adjoint(nudged, line._replace(table=line.table * nudge), tol)
+        errors.append(_adjoint_errors(problem, adjoint, other)[0])
+    return abs(errors[1] - errors[0])
 
 
 @np.errstate(all="ignore")
@@ -261,7 +267,7 @@ def checked_adjoint(
             fine, _ = _adjoint(problem, line.cut(halves), tol)
             error, local = _adjoint_errors(problem, coarse, fine)
             allowed, stalls = max(100 * costate_tol, 1e-8), error > 0.75 * earlier
-            if error > allowed:
+            if error > allowed and (stalls or error > 1e-3):
                 allowed += 10 * _rounding_error(problem, coarse, tol)
             if error <= allowed:
                 return coarse

@@ -59,6 +59,12 @@ def other_starts(
     ]
 
 
+def small_start(feasible: FeasibleSet, sizes: Array) -> Array:
+    """The smallest controls, shaken by a little of these `sizes` or of 1."""
+    noise = NOISE * np.minimum(sizes, 1.0) * _fixed_noise(feasible)
+    return feasible.project(feasible.project(0 * feasible.weight) + noise.ravel())
+
+
 def smaller_starts(
     feasible: FeasibleSet, sizes: Array, rng: np.random.Generator
 ) -> list[Array]:
@@ -68,10 +74,9 @@ def smaller_starts(
     the first plans on ranges that are not.
     """
     calm = feasible.project(0 * feasible.weight)
+    starts = [small_start(feasible, sizes)]
     sizes = np.tile(sizes, feasible.shape[0])
-    near = feasible.project(calm + NOISE * sizes * _fixed_noise(feasible).ravel())
     low, high = feasible.box(calm)
-    starts = [near]
     if (high - low > 4 * sizes).any():
         for plan, times in product(_plans(feasible, 4, rng), (3, 9)):
             reach = times * sizes

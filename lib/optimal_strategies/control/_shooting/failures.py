@@ -111,6 +111,8 @@ def raise_if_failed(method: InteriorPoint, history: History) -> None:
         f"the best schedule found{cost} is not known to be a "
         f"minimum: {method.trouble}{listed and '. It misses ' + listed}"
         + f". Its horizon is {programme.horizon(nodes):.3g}"
-        * method.stages.free_horizon,
+        * method.stages.free_horizon
+        + ". If the model clips a control, give the limits as its bounds instead"
+        * method.stages.has_control_kinks,
         history=history,
     )

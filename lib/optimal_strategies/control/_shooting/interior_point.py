@@ -321,7 +321,7 @@ class InteriorPoint:
         slight = 0.1 * self.mu * self.total + theta * scale
         if new_theta <= 1e-6 and new_phi <= phi + slight:
             return True
-        if self.stages.smoothing and self.stages.has_control_kinks:
+        if self.stages.smoothing and self.stages.has_control_kinks and self.gap < 3e-3:
             # Where a control saturates, the filter would buy cost with defects for
             # ever, so an exact penalty takes its place.
             prices = np.abs(self.costates) * self.scales.nodes[: self.stages.n]

@@ -10,13 +10,27 @@ from ...errors import ConvergenceError
 from .._optimise.grid import GRID_ERROR, MAX_INTERVALS
 from ..history import History
 from ..schedule import Schedule
-from .descent import Descent, Minimum
+from .descent import UNFINISHED, Descent, Minimum
 from .failures import raise_if_failed, refuse_jumps
 from .feasibility import nearer_feasible
-from .interior_point import INFEASIBLE, UNBOUNDED, UNDEFINED, InteriorPoint, Iterate
+from .interior_point import (
+    INFEASIBLE,
+    STUCK,
+    UNBOUNDED,
+    UNDEFINED,
+    InteriorPoint,
+    Iterate,
+)
 from .mesh import MAX_STORED
+from .plateaus import best_in_narrower_ranges, smallest_schedule
 from .stages import entries_read
-from .starts import COLD_GAP, WARM_GAP, at_rest, cold_schedules, start_from
+from .starts import (
+    COLD_GAP,
+    WARM_GAP,
+    at_rest,
+    cold_schedules,
+    start_from,
+)
 from .transcription import Transcription
 from .verification import Verification
 
@@ -185,8 +199,17 @@ class Search(Descent):
             self._try(grid, schedule, WARM_GAP, runs)
         for schedule in cold_schedules(cold, count, rng):
             self._try(cold, schedule, COLD_GAP, runs)
+        asked = len(runs)
+        if asked > 1 or runs[0].method.trouble:
+            runs += self._off_plateaus(coarse, runs)
         refuse_jumps([run.method for run in runs])
-        runs, costs = self._carried_to(times, runs)
+        scouted, (runs, costs) = runs, self._carried_to(times, runs)
+        # Minima of the coarse grid that did not settle on this one.
+        lost = [
+            (max(before.cost, run.method.cost), run)
+            for before, run in zip(scouted, runs, strict=True)
+            if run.method.trouble in (UNFINISHED, STUCK)
+        ]
         # Give up only after enough starts, and after some on the grid itself.
         retries = [(coarse, count, LEAST_FAILURES), (grid, 0, 3 * (cold is not grid))]
         for programme, first, last in retries:
@@ -197,7 +220,32 @@ class Search(Descent):
                 runs += self._carried_to(times, more)[0]
         runs = [run for run in runs if run.method.programme.times is times] or runs
         best, self.history, _ = min(runs, key=lambda run: run.rank)
-        return best, costs
+        for cost, run in lost:
+            if not best.trouble and cost < best.cost - 0.01 * best.scales.accuracy(
+                cost
+            ):
+                best, self.history, _ = run
+        return best, costs[:asked]
+
+    def _off_plateaus(self, programme: Transcription, runs: list[_Run]) -> list[_Run]:
+        """A run from the smallest controls, and more if it casts doubt on `runs`."""
+        best = min(runs, key=lambda run: run.rank).method
+        horizon = best.programme.horizon(best.nodes)
+        if (small := smallest_schedule(programme, horizon)) is None:
+            return []
+        more = list(runs)
+        self._try(programme, small, WARM_GAP, more)
+        other = more[-1].method
+        if not (best.trouble or other.trouble) and _agree(best, other):
+            return []
+        if narrow := best_in_narrower_ranges(self, programme, small, ROUGH):
+            fresh: list[_Run] = []  # The work of the others says nothing of this one's.
+            self._try(programme, narrow, WARM_GAP, fresh)
+            # Of equal minima, the narrow one has no interval stranded on a plateau.
+            if not fresh[0].method.trouble and _agree(fresh[0].method, other):
+                return fresh
+            more += fresh
+        return [run for run in more[len(runs) :] if not run.method.trouble]
 
     def _carried_to(
         self, times: Array, runs: list[_Run]
