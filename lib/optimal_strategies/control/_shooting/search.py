@@ -201,7 +201,12 @@ class Search(Descent):
             self._try(cold, schedule, COLD_GAP, runs)
         asked = len(runs)
         if asked > 1 or runs[0].method.trouble:
-            runs += self._off_plateaus(coarse, runs)
+            extra = self._off_plateaus(coarse, runs)
+            least = min(run.cost for run in runs)
+            # No part of a coarse interval can leave a plateau, so begin afresh.
+            if coarse is not grid and any(run.cost < least for run in extra):
+                extra += self._off_plateaus(grid, runs)
+            runs += extra
         refuse_jumps([run.method for run in runs])
         scouted, (runs, costs) = runs, self._carried_to(times, runs)
         # Minima of the coarse grid that did not settle on this one.
