@@ -188,14 +188,25 @@ def test_a_constrained_minimum_is_found_within_a_range_that_is_mostly_flat(seed,
 
 
 @pytest.mark.compiled
-@pytest.mark.parametrize("size, high", [(0.21, 380), (0.064, 4.9), (9, 420)])
-def test_the_barrier_does_not_strand_a_control_on_a_plateau(size, high):
+@pytest.mark.parametrize(
+    "goal, size, high",
+    [
+        (0.3, 0.21, 380),
+        (0.3, 0.064, 4.9),
+        (0.3, 9, 420),
+        (0.445, 1.0388, 900.03),
+        (0.3603, 1.9754, 1191.47),
+        (0.4368, 0.32154, 4.2125),
+        (0.2356, 42.892, 509.99),
+    ],
+)
+def test_the_barrier_does_not_strand_a_control_on_a_plateau(goal, size, high):
     problem = Problem(
         lambda x, u: np.tanh(u / size), lambda x: 0 * x, 0.0, 3.0,
-        {"u": Bounded(0, high)}, lambda x, u: np.tanh(u / size) ** 2 + (x - 0.3) ** 2,
-        constraints={"end": control.AtEnd(lambda x: x, low=0.3)},
+        {"u": Bounded(0, high)}, lambda x, u: np.tanh(u / size) ** 2 + (x - goal) ** 2,
+        constraints={"end": control.AtEnd(lambda x: x, low=goal)},
     )  # fmt: skip
-    assert control.solve(problem).cost == pytest.approx(0.09 / np.tanh(3), rel=1e-3)
+    assert control.solve(problem).cost == pytest.approx(goal**2 / np.tanh(3), rel=1e-3)
 
 
 def test_a_minimum_at_the_tip_of_a_norm_is_reached():

@@ -18,7 +18,7 @@ from ..history import History
 from ..problem import Problem
 from . import mesh
 from .failures import raise_if_failed, refuse_broken_start, refuse_jumps
-from .interior_point import INFEASIBLE, UNBOUNDED, InteriorPoint, Iterate
+from .interior_point import INFEASIBLE, STUCK, UNBOUNDED, InteriorPoint, Iterate
 from .smoothing import smooth
 from .stages import Stages
 from .starts import Start
@@ -169,8 +169,20 @@ class Descent:
         return self.descend((programme, iterate, method.scales), tol or self.tol)
 
     def regrid(self, method: InteriorPoint, times: Array, tol: float) -> InteriorPoint:
-        """Descend on another grid, from where `method` was still well inside."""
-        old, inside = method.programme, method.inside or method.iterate
+        """Descend on another grid, from where `method` was still well inside.
+
+        If the barrier there carries it off to no minimum, from where `method` ended.
+        """
+        if method.inside:
+            moved = self._regrid(method, method.inside, times, tol)
+            if method.trouble or moved.trouble not in (UNFINISHED, STUCK):
+                return moved
+        return self._regrid(method, method.iterate, times, tol)
+
+    def _regrid(
+        self, method: InteriorPoint, inside: Iterate, times: Array, tol: float
+    ) -> InteriorPoint:
+        old = method.programme
         new = Transcription(old.stages, times, self.on_grid(times).line)
         start = mesh.carried(inside, old, new)
         if finer := mesh.stable(new, start.nodes, method.scales.nodes):

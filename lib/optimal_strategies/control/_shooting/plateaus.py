@@ -34,15 +34,36 @@ def smallest_schedule(programme: Transcription, horizon: float) -> Schedule | No
     return Schedule._unchecked(np.diff(times), times, values)
 
 
+def _nonlinear(programme: Transcription) -> list[int]:
+    """The entries of a node that hold controls which enter nonlinearly."""
+    stages, flow = programme.stages, programme.stages.problem._flow
+    slots = enumerate(stages.slots, stages.n)
+    return [k for k, slot in slots if not flow.is_linear(range(slot, slot + 1))]
+
+
+def on_a_plateau(programme: Transcription, nodes: Array) -> bool:
+    """Whether on some interval a control acts, but its last tenth all but does not."""
+    stages, ends = programme.stages, programme.shot(nodes).ends
+    for entry in _nonlinear(programme):
+        least, changes = np.clip(0.0, stages.low[entry], stages.high[entry]), []
+        for share in (0.1, 1.0):
+            moved = nodes.copy()
+            moved[:, entry] += share * (least - nodes[:, entry])
+            changes.append(np.abs(programme.shot(moved).ends - ends)[:-1, 0])
+        slight, whole = changes
+        if ((slight <= 1e-3 * whole).all(axis=1) & whole.any(axis=1)).any():
+            return True
+    return False
+
+
 def _bounds(programme: Transcription, share: float) -> Array:
     """Those of the nodes, narrowed for each control that enters nonlinearly."""
     stages = programme.stages
-    bounds, flow = np.array([stages.low, stages.high]), stages.problem._flow
-    for entry, slot in enumerate(stages.slots, stages.n):
-        if not flow.is_linear(range(slot, slot + 1)):
-            low, high = bounds[:, entry]
-            reach = share * min(high - low, WIDEST) * np.array([-1, 1])
-            bounds[:, entry] = np.clip(np.clip(0.0, low, high) + reach, low, high)
+    bounds = np.array([stages.low, stages.high])
+    for entry in _nonlinear(programme):
+        low, high = bounds[:, entry]
+        reach = share * min(high - low, WIDEST) * np.array([-1, 1])
+        bounds[:, entry] = np.clip(np.clip(0.0, low, high) + reach, low, high)
     return bounds
 
 

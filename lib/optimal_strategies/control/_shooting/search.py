@@ -22,7 +22,7 @@ from .interior_point import (
     Iterate,
 )
 from .mesh import MAX_STORED
-from .plateaus import best_in_narrower_ranges, smallest_schedule
+from .plateaus import best_in_narrower_ranges, on_a_plateau, smallest_schedule
 from .stages import entries_read
 from .starts import (
     COLD_GAP,
@@ -241,7 +241,8 @@ class Search(Descent):
         more = list(runs)
         self._try(programme, small, WARM_GAP, more)
         other = more[-1].method
-        if not (best.trouble or other.trouble) and _agree(best, other):
+        agreed = not (best.trouble or other.trouble) and _agree(best, other)
+        if agreed and not on_a_plateau(best.programme, best.nodes):
             return []
         if narrow := best_in_narrower_ranges(self, programme, small, ROUGH):
             fresh: list[_Run] = []  # The work of the others says nothing of this one's.
