@@ -18,7 +18,8 @@ LIBRARY := $(SOLVERS) tests/test_threads.py tests/test_readme.py \
 PYTEST := pytest --nbval -n auto --dist loadgroup --no-loadscope-reorder
 
 .PHONY: read book pdf tex-packages course lab lint bench clean
-.PHONY: test test-solvers test-uncompiled test-oldest test-newest other-interpreter
+.PHONY: test test-changed-models test-solvers test-uncompiled test-oldest test-newest
+.PHONY: other-interpreter
 
 read: book
 	$(BIN)/optimal-strategies serve _build/html
@@ -46,7 +47,11 @@ lab: $(READY)
 	$(BIN)/jupyter lab book
 
 test: $(READY)
-	$(BIN)/$(PYTEST)
+	$(BIN)/$(PYTEST) -m "not exhaustive"
+
+# Shared out test by test: grouped by file, they would all go to one worker.
+test-changed-models: $(READY)
+	$(BIN)/pytest -n auto tests/book/test_changed_models.py
 
 test-solvers: $(READY)
 	$(BIN)/$(PYTEST) $(or $(ONLY),$(SOLVERS))

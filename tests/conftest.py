@@ -17,6 +17,7 @@ def pytest_configure(config):
     config.addinivalue_line(
         "markers", "compiled: too much arithmetic for `make test-uncompiled`"
     )
+    config.addinivalue_line("markers", "exhaustive: left to `make test-changed-models`")
 
 
 @pytest.fixture(scope="session")

@@ -23,6 +23,15 @@ jobs:
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: bash .ci/run
 
+  # Apart from `test`, which with these would take half an hour on two slow cores.
+  variations:
+    runs-on: ubuntu-latest
+    container: python:3.11-bookworm
+    steps:
+      - uses: actions/checkout@v4
+      - run: apt-get update -qq && apt-get install -y -qq dataset-fashion-mnist
+      - run: make test-changed-models test-uncompiled
+
   library:
     runs-on: ${{ matrix.os }}
     strategy:
@@ -45,7 +54,7 @@ jobs:
 
   publish:
     if: github.event_name != 'pull_request' && github.ref_name == 'main'
-    needs: test
+    needs: [test, variations]
     runs-on: ubuntu-latest
     concurrency: pages
     permissions:

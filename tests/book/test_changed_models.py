@@ -294,7 +294,13 @@ def changed(chapter, changes):
 
 
 @pytest.mark.compiled
-@pytest.mark.parametrize("chapter", CHAPTERS)
+@pytest.mark.parametrize(
+    "chapter",
+    [
+        pytest.param(name, marks=() if k % 5 == 2 else pytest.mark.exhaustive)
+        for k, name in enumerate(CHAPTERS)
+    ],
+)
 def test_a_changed_model_gives_new_results_to_the_end(chapter, monkeypatch, capsys):
     monkeypatch.delenv(STRICT_MODE)
     readers = []

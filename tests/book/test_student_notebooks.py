@@ -107,7 +107,7 @@ def run_as_a_student(notebook, folder, **variables):
             assert re.match(r"Not yet: \w+ returns nothing. Hint: .{10}", verdict)
 
 
-# The site's build and the changed models already run them all, and move their sliders.
+# The site's build already runs them all, and moves their sliders.
 @pytest.mark.parametrize(
     "chapter", EXPORTER.chapters()[::5], ids=lambda path: path.stem
 )
